@@ -1,0 +1,48 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import { Command, CommanderError } from 'commander';
+import { InputError } from '../config/input-error.ts';
+
+/** Each is a module under `commands/` that exports `register`. */
+const COMMANDS = [
+  'init',
+  'check',
+  'serve',
+  'stdio',
+  'console',
+  'token',
+  'identity',
+  'why',
+  'ledger',
+  'policy',
+  'explain',
+  'probe',
+  'store',
+];
+
+const { version, description } = createRequire(import.meta.url)('../../package.json') as Record<string, string>;
+const program = new Command('rowfence')
+  .description(String(description))
+  .version(String(version))
+  .addHelpText('after', '\nExample:\n  rowfence init && rowfence serve')
+  .showHelpAfterError('(add --help for usage)')
+  .exitOverride();
+
+// Only the command asked for is loaded, so a serving process never holds the code that builds an operator.
+const asked = COMMANDS.filter((name) => name === process.argv[2]);
+for (const name of asked.length > 0 ? asked : COMMANDS) {
+  const command = (await import(`./commands/${name}.js`)) as { register(program: Command): void };
+  command.register(program);
+}
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? 0 : 2;
+  } else {
+    const expected = error instanceof InputError || (error instanceof Error && 'syscall' in error);
+    console.error(expected ? `rowfence: ${error.message}` : error);
+    process.exitCode = 2;
+  }
+}

@@ -1,0 +1,63 @@
+/** `rowfence.yaml`, with the environment read, paths made absolute and every default applied. */
+export interface Settings {
+  readonly file: string;
+  readonly listen: Address;
+  readonly admin: Address | undefined;
+  /** The listener's certificate and key, as paths of PEM files. */
+  readonly tls: { readonly cert: string; readonly key: string } | undefined;
+  readonly resource: string;
+  readonly policy: string;
+  readonly state: string;
+  readonly upstream: UpstreamSettings;
+  readonly issuers: readonly IssuerSettings[];
+  readonly origins: readonly string[];
+  /** In lower case. */
+  readonly forwardHeaders: readonly string[];
+  readonly store: { readonly url: string; readonly maxStaleMs: number } | undefined;
+  /** Paths of public keys, and the seal secret itself. Where absent, those under `state/keys` apply. */
+  readonly keys: { readonly trusted: readonly string[] | undefined; readonly seal: string | undefined };
+  readonly shutdownGraceMs: number;
+  readonly limits: Limits;
+}
+
+export interface Address {
+  readonly host: string;
+  readonly port: number;
+}
+
+export interface UpstreamSettings {
+  /** An origin, with no trailing slash. */
+  readonly url: string;
+  /** Names are in lower case. */
+  readonly headers: Readonly<Record<string, string>>;
+  /** Paths of PEM files: a private CA, and a client certificate with its key. */
+  readonly tls: { readonly ca?: string; readonly cert?: string; readonly key?: string };
+}
+
+/** The issuer that `local: true` stands for, in tokens and in bindings. */
+export const LOCAL_ISSUER = 'local';
+
+export interface IssuerSettings {
+  readonly issuer: string;
+  readonly keys:
+    | { readonly from: 'local' }
+    | { readonly from: 'discovery' }
+    | { readonly from: 'url'; readonly url: string }
+    | { readonly from: 'file'; readonly path: string };
+  /** Claim names or JSON Pointers; at least one. */
+  readonly subjectClaim: readonly string[];
+  readonly audience: readonly string[] | false;
+  readonly classesClaim: string | undefined;
+  readonly classPrefix: string;
+  readonly require: ReadonlyMap<string, readonly (string | number | boolean)[]>;
+}
+
+export interface Limits {
+  readonly requestBytes: number;
+  readonly responseBytes: number;
+  readonly bufferedBytes: number;
+  readonly depth: number;
+  readonly upstreamTimeoutMs: number;
+  /** How long a client may take to send its whole request. */
+  readonly requestTimeoutMs: number;
+}

@@ -1,0 +1,78 @@
+/** Every reason for which a ref is handed out, with what the operator should do about it. */
+export const ADVICE = {
+  'token-missing': 'The request had no bearer token. The client must send "Authorization: Bearer <token>".',
+  'token-invalid':
+    'The token failed the check named in the detail. Fix the client, or the "issuers" entry in rowfence.yaml.',
+  'origin-not-allowed': 'A browser called from this origin. If it should be able to, add it to "origins".',
+  'no-class':
+    "The token carries none of the policy's classes. Have the client ask for them as scopes, " +
+    'or check the issuer\'s "classes_claim" and "class_prefix".',
+  unbound:
+    'The subject has no binding in force: it was never enrolled, was revoked or has expired. ' +
+    'Grant it streams with "rowfence identity enroll".',
+  'store-unusable':
+    'The binding store could not be read or failed verification, so every request is denied. ' +
+    'Run "rowfence identity verify", then restore the store or its connection.',
+  undeclared: 'The policy does not name this tool, route, prompt or resource. Add it there if it should be reachable.',
+  'unknown-method': 'The gateway cannot check this MCP method, so it never forwards it.',
+  'missing-class': 'The token lacks a class that the policy asks for. Have it issued with that scope, if it should be.',
+  'not-all-streams': 'This route is not inspected, so it is only for callers who hold "*" and send no scope.',
+  'argument-outside-slice':
+    'An argument names a stream that the caller does not hold at the capability needed. ' +
+    '"rowfence explain" shows what it holds.',
+  'argument-not-allowed':
+    'An argument could select other rows, or is missing or outside the values that the policy allows. Fix the call.',
+  'no-stream-named':
+    'The tool keeps rows apart by its arguments, and the call names no stream. Fix the call, ' +
+    'or set "rows: upstream" if the server narrows this tool by the slice header.',
+  'empty-slice':
+    "The caller holds no stream at the capability that the tool needs. Check its binding and the request's scope.",
+  'slice-not-sendable':
+    "The caller's slice cannot be written in the form that the upstream reads. " +
+    'Narrow it with a scope header, or change the binding or the policy\'s "slice".',
+  'bad-seal':
+    'A session id, event id, task id or request state was not issued to this caller by this gateway. ' +
+    'If callers are honest, check that all replicas share one seal key.',
+  'boundary-violation':
+    "The upstream answered with a stream outside the caller's slice. That is a bug in the server: it did not " +
+    'narrow by the slice. If the key holds something that is not a stream, add an "ignore" to the tool.',
+  'response-unreadable': "The upstream's answer could not be checked, for the reason in the detail. Fix the server.",
+  'response-too-large':
+    'The answer is past "limits.response_bytes" or "limits.depth". Page the tool, or raise the limit.',
+  'response-opaque':
+    'The upstream answered with a redirect or a body that is not JSON. ' +
+    'If the tool may do so unchecked, give it "opaque: allow".',
+  'not-found':
+    'The upstream said that the thing is missing or forbidden. Whether it exists is data, so the caller got a denial.',
+  'upstream-error': 'The upstream failed, as the detail says; nothing was denied. Look at its health and its logs.',
+  'internal-error': 'The gateway met a fault of its own and failed closed. Its stderr has the stack; please report it.',
+} as const;
+
+export type Cause = keyof typeof ADVICE;
+
+/** What the ledger records about a denial. It never holds a token or a payload. */
+export interface Detail {
+  /** The watched key or argument that fired. */
+  readonly key?: string;
+  /** Where, as a JSON Pointer that continues through embedded JSON. */
+  readonly path?: string;
+  /** The name that was not covered. */
+  readonly slug?: string;
+  /** One sentence for the operator. */
+  readonly reason?: string;
+  /** For a token: the check that failed, what it wanted and what came. */
+  readonly check?: string;
+  readonly expected?: string;
+  readonly got?: string;
+}
+
+/** A refusal, as a value. The caller never learns more of it than a ref. */
+export class Denial {
+  readonly cause: Cause;
+  readonly detail: Detail;
+
+  constructor(cause: Cause, detail: Detail = {}) {
+    this.cause = cause;
+    this.detail = detail;
+  }
+}

@@ -1,0 +1,132 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { text } from 'node:stream/consumers';
+import { fileURLToPath } from 'node:url';
+import { vi } from 'vitest';
+import { stringify } from 'yaml';
+
+export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+export const BINARY = join(ROOT, JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8')).bin.rowfence);
+export const RESOURCE = 'https://tools.example.com/mcp';
+
+const POLICY = { version: 1, classes: ['stream-state', 'cost'], guest: 'stream-state', tools: {} };
+
+/** Runs the built binary to its end. */
+export async function rowfence(args, { cwd = ROOT, env = {}, input = '' } = {}) {
+  const child = spawn(process.execPath, [BINARY, ...args], { cwd, env: { ...process.env, ...env } });
+  child.stdin.on('error', () => {}).end(input);
+  const [stdout, stderr, [status]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
+  return { status, stdout, stderr };
+}
+
+/** A temporary folder with `rowfence.yaml` and `policy.yaml`, and the gateways started from it. */
+export class Site {
+  dir = mkdtempSync(join(tmpdir(), 'rowfence-test-'));
+  gateways = [];
+
+  /** `settings` and `policy` are merged over working defaults; a policy may also be a file's text. */
+  constructor({ settings = {}, policy = {} } = {}) {
+    this.writeSettings(settings);
+    this.writePolicy(policy);
+  }
+
+  /** A site on which `init` has run. */
+  static async create(files = {}) {
+    const site = new Site(files);
+    await site.ok('init');
+    return site;
+  }
+
+  path(...parts) {
+    return join(this.dir, ...parts);
+  }
+
+  write(name, content) {
+    mkdirSync(dirname(this.path(name)), { recursive: true });
+    writeFileSync(
+      this.path(name),
+      typeof content === 'string' || Buffer.isBuffer(content) ? content : stringify(content),
+    );
+  }
+
+  writeSettings(settings) {
+    this.write('rowfence.yaml', {
+      listen: '127.0.0.1:0',
+      admin: '127.0.0.1:0',
+      resource: RESOURCE,
+      policy: 'policy.yaml',
+      state: '.rowfence',
+      upstream: { url: 'http://upstream.invalid' },
+      issuers: [{ local: true }],
+      ...settings,
+    });
+  }
+
+  writePolicy(policy) {
+    this.write('policy.yaml', typeof policy === 'string' ? policy : { ...POLICY, ...policy });
+  }
+
+  run(...args) {
+    return rowfence(args, { cwd: this.dir });
+  }
+
+  /** Runs a command that must succeed, and gives its output. */
+  async ok(...args) {
+    const { status, stdout, stderr } = await this.run(...args);
+    if (status !== 0) throw new Error(`rowfence ${args.join(' ')} exited ${status}: ${stderr}`);
+    return stdout;
+  }
+
+  enroll(subject, ...streams) {
+    const flags = streams.flatMap((stream) => ['--stream', stream]);
+    return this.ok('identity', 'enroll', '--kind', 'binding', '--subject', subject, '--actor', 'test', ...flags);
+  }
+
+  async mint(subject, scope = 'stream-state cost', ...flags) {
+    return (await this.ok('token', 'mint', '--subject', subject, '--scope', scope, ...flags)).trim();
+  }
+
+  /** Starts `serve` and waits until it listens. `log` holds its access lines, `events` its stderr lines. */
+  async serve({ args = [], env = {} } = {}) {
+    const child = spawn(process.execPath, [BINARY, 'serve', ...args], {
+      cwd: this.dir,
+      env: { ...process.env, ...env },
+    });
+    const exited = once(child, 'close').then(([status]) => status);
+    const log = [];
+    const events = [];
+    createInterface(child.stdout).on('line', (line) => log.push(JSON.parse(line)));
+    const { url, admin } = await new Promise((resolve, reject) => {
+      createInterface(child.stderr).on('line', (line) => {
+        events.push(line);
+        if (line.includes('"msg":"listening"')) resolve(JSON.parse(line));
+      });
+      exited.then((status) => reject(new Error(`serve exited ${status}: ${events.join('\n')}`)));
+    });
+    const gateway = {
+      url,
+      admin,
+      child,
+      log,
+      events,
+      exited,
+      /** The access log line that carries a ref. */
+      logged: (ref) => vi.waitUntil(() => log.find((line) => line.ref === ref), { timeout: 10_000, interval: 5 }),
+      stop(signal = 'SIGTERM') {
+        child.kill(signal);
+        return exited;
+      },
+    };
+    this.gateways.push(gateway);
+    return gateway;
+  }
+
+  async close() {
+    await Promise.all(this.gateways.map((gateway) => gateway.stop('SIGKILL')));
+    rmSync(this.dir, { recursive: true, force: true });
+  }
+}
