@@ -1,0 +1,72 @@
+import { isIPv4 } from 'node:net';
+import { json } from 'node:stream/consumers';
+import { Client } from 'undici';
+import { z } from 'zod';
+import { shown } from './rejection.ts';
+
+const MAX_DOCUMENT_BYTES = 1024 * 1024;
+
+const metadata = z.object({ issuer: z.string(), jwks_uri: z.string() });
+
+/** Whether keys may come from here. Whoever can alter a key set in transit can mint any token. */
+export function isTrustworthyUrl(text: string): boolean {
+  const url = URL.parse(text);
+  return url?.protocol === 'https:' || (url?.protocol === 'http:' && isLoopback(url));
+}
+
+/** Asks an issuer where its key set is, by OpenID Connect Discovery and then by RFC 8414. */
+export async function discoverKeySetUrl(issuer: string, signal: AbortSignal): Promise<string> {
+  const { origin, pathname } = new URL(issuer);
+  const path = pathname.replace(/\/$/, '');
+  const failures: string[] = [];
+  for (const url of [
+    `${origin}${path}/.well-known/openid-configuration`,
+    `${origin}/.well-known/oauth-authorization-server${path}`,
+  ]) {
+    try {
+      return keySetUrlIn(await fetchJson(url, signal), issuer);
+    } catch (error) {
+      failures.push(`${url} ${(error as Error).message}`);
+    }
+  }
+  throw new Error(failures.join('; '));
+}
+
+/** Gets a small JSON document, following no redirect. An error's message completes a sentence about the URL. */
+export async function fetchJson(url: string, signal: AbortSignal): Promise<unknown> {
+  const { origin, pathname, search } = new URL(url);
+  // Fetches are minutes apart, so no connection is kept. The socket gets the signal too: a request that is still
+  // waiting for its connection does not heed it.
+  const client = new Client(origin, { maxResponseSize: MAX_DOCUMENT_BYTES, connect: { signal } });
+  try {
+    const headers = { accept: 'application/json, application/jwk-set+json', 'user-agent': 'rowfence' };
+    const { statusCode, body } = await client.request({ method: 'GET', path: pathname + search, headers, signal });
+    if (statusCode === 200) return await json(body);
+    await body.dump();
+    throw new Error(
+      `status ${statusCode}${statusCode >= 300 && statusCode < 400 ? ' (redirects are not followed)' : ''}`,
+    );
+  } catch (error) {
+    if (error instanceof SyntaxError) throw new Error('is not JSON');
+    const { message, code } = (signal.aborted ? signal.reason : error) as NodeJS.ErrnoException;
+    throw new Error(`could not be fetched: ${message || code}`);
+  } finally {
+    await client.destroy();
+  }
+}
+
+function keySetUrlIn(document: unknown, issuer: string): string {
+  const found = metadata.safeParse(document).data;
+  if (!found) throw new Error('does not give an "issuer" and a "jwks_uri"');
+  // RFC 8414 §3.3: otherwise one tenant of a provider could speak for another.
+  if (found.issuer !== issuer) throw new Error(`is for the issuer ${shown(found.issuer)}, not ${shown(issuer)}`);
+  if (!isTrustworthyUrl(found.jwks_uri)) throw new Error(`gives a "jwks_uri" without https: ${shown(found.jwks_uri)}`);
+  if (isLoopback(new URL(found.jwks_uri)) && !isLoopback(new URL(issuer))) {
+    throw new Error(`gives a "jwks_uri" on the gateway's own machine: ${shown(found.jwks_uri)}`);
+  }
+  return found.jwks_uri;
+}
+
+function isLoopback({ hostname }: URL): boolean {
+  return hostname === 'localhost' || hostname === '[::1]' || (isIPv4(hostname) && hostname.startsWith('127.'));
+}

@@ -1,0 +1,118 @@
+import { LRUCache } from 'lru-cache';
+import type { IssuerSettings, Settings } from '../config/settings.ts';
+import type { Caller } from '../rules/caller.ts';
+import { Denial } from '../rules/denial.ts';
+import { readCaller } from './claims.ts';
+import { type Clock, SYSTEM_CLOCK } from './clock.ts';
+import { IssuerKeys, type Report } from './issuer-keys.ts';
+import type { KeySet } from './key-set.ts';
+import { keySourceOf } from './key-source.ts';
+import { anyOf, rejection, shown } from './rejection.ts';
+import { decodeToken, type UnverifiedToken } from './unverified-token.ts';
+
+const CACHE_ENTRIES = 50_000;
+const CACHE_BYTES = 64 * 1024 * 1024;
+
+/** The token's issuer is trusted but has no keys just now, so the token is neither good nor bad. */
+export class KeysUnavailable {
+  /** For the operator, not the caller. */
+  readonly reason: string;
+
+  constructor(reason: string) {
+    this.reason = reason;
+  }
+}
+
+interface Issuer {
+  readonly settings: IssuerSettings;
+  readonly keys: IssuerKeys;
+}
+
+interface Verified {
+  readonly caller: Caller;
+  readonly keys: IssuerKeys;
+  readonly checkedWith: KeySet;
+}
+
+/** Turns a bearer token into a caller. */
+export class TokenVerifier {
+  readonly #issuers = new Map<unknown, Issuer>();
+  readonly #verified = new LRUCache<string, Verified>({
+    max: CACHE_ENTRIES,
+    maxSize: CACHE_BYTES,
+    sizeCalculation: approximateBytes,
+  });
+  readonly #clock: Clock;
+
+  private constructor(settings: Settings, report: Report, clock: Clock) {
+    this.#clock = clock;
+    for (const issuer of settings.issuers) {
+      const keys = new IssuerKeys(issuer.issuer, keySourceOf(issuer, settings), report, clock);
+      this.#issuers.set(issuer.issuer, { settings: issuer, keys });
+    }
+  }
+
+  /** Throws an InputError for a bad key file. A provider that is down delays it by a second at most. */
+  static async open(settings: Settings, report: Report, clock = SYSTEM_CLOCK): Promise<TokenVerifier> {
+    const verifier = new TokenVerifier(settings, report, clock);
+    const starts = await Promise.allSettled(verifier.#allKeys().map((keys) => keys.start()));
+    const failed = starts.find((start) => start.status === 'rejected');
+    if (!failed) return verifier;
+    await verifier.close();
+    throw failed.reason;
+  }
+
+  /** Never rejects. A token gives the same object each time, for as long as it stays cached. */
+  async verify(text: string): Promise<Caller | Denial | KeysUnavailable> {
+    const cached = this.#verified.get(text);
+    if (cached) {
+      // Any change to the key set has the token checked afresh, in case its key was the one withdrawn.
+      if (cached.checkedWith === cached.keys.current && this.#clock.now() < cached.caller.expiresAt) {
+        return cached.caller;
+      }
+      this.#verified.delete(text);
+    }
+
+    const token = decodeToken(text);
+    if (token instanceof Denial) return token;
+    const issuer = this.#issuers.get(token.claims.iss);
+    if (!issuer) return rejection('issuer', anyOf(this.#issuers.keys()), shown(token.claims.iss));
+    const checkedWith = await checkSignature(token, issuer.keys);
+    if (checkedWith instanceof Denial || checkedWith instanceof KeysUnavailable) return checkedWith;
+    const caller = readCaller(token.claims, issuer.settings, this.#clock.now());
+    if (!(caller instanceof Denial)) this.#verified.set(text, { caller, keys: issuer.keys, checkedWith });
+    return caller;
+  }
+
+  /** Names the issuers that have no keys. It clears by itself once they have. */
+  problem(): string | undefined {
+    const without = this.#allKeys().filter((keys) => !keys.current);
+    return without.length > 0 ? without.map((keys) => keys.problem).join('; ') : undefined;
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.#allKeys().map((keys) => keys.close()));
+  }
+
+  #allKeys(): IssuerKeys[] {
+    return Array.from(this.#issuers.values(), ({ keys }) => keys);
+  }
+}
+
+/** Gives the key set that vouches for a token. One that it cannot vouch for may mean that the keys were rotated. */
+async function checkSignature(token: UnverifiedToken, keys: IssuerKeys): Promise<KeySet | Denial | KeysUnavailable> {
+  const known = keys.current;
+  const refusal = await known?.check(token);
+  if (known && !refusal) return known;
+
+  await keys.refresh();
+  const latest = keys.current;
+  if (!latest) return new KeysUnavailable(keys.problem);
+  if (refusal && latest === known) return refusal;
+  return (await latest.check(token)) ?? latest;
+}
+
+function approximateBytes({ caller }: Verified, token: string): number {
+  const objects = 300 + 40 * caller.classes.length;
+  return token.length + JSON.stringify(caller).length + objects;
+}
