@@ -1,0 +1,17 @@
+import type { Command } from 'commander';
+import { registerEnroll } from '../identity/enroll.ts';
+import { registerExport } from '../identity/export.ts';
+import { registerLists } from '../identity/list.ts';
+import { registerRevoke } from '../identity/revoke.ts';
+import { registerVerify } from '../identity/verify.ts';
+import { withExample } from '../options.ts';
+
+export function register(program: Command): void {
+  const identity = program.command('identity').description('grant streams to subjects, and audit those grants');
+  withExample(identity, 'rowfence identity enroll --subject acme --actor dana --stream alpha');
+  registerEnroll(identity);
+  registerRevoke(identity);
+  registerLists(identity);
+  registerExport(identity);
+  registerVerify(identity);
+}

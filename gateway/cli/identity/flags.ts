@@ -1,0 +1,45 @@
+import { Option } from 'commander';
+import { StoreDamage } from '../../bindings/chain.ts';
+import { FieldError } from '../../bindings/enrolment.ts';
+import { KINDS } from '../../bindings/row.ts';
+import { InputError } from '../../config/input-error.ts';
+import { printable } from '../output.ts';
+
+export const REPAIR_ADVICE = 'Restore the store from a backup or from version control.';
+
+export function kindOption(): Option {
+  return new Option('--kind <kind>', 'the kind of row').choices(KINDS);
+}
+
+export function actorOption(): Option {
+  return new Option('--actor <name>', 'who makes this change').makeOptionMandatory().argParser(once('--actor'));
+}
+
+export function subjectOption(): Option {
+  const description = "the value of the issuer's subject_claim; for a role grant, a branch";
+  return new Option('--subject <subject>', description).argParser(once('--subject'));
+}
+
+export function issuerOption(): Option {
+  const description = 'the issuer of the subject; "local" for trial tokens';
+  return new Option('--issuer <url>', description).argParser(once('--issuer'));
+}
+
+/** Wraps a command's action, so that a refused value is named by its flag and damage comes with advice. */
+export function explained<A extends unknown[]>(action: (...args: A) => Promise<void>): (...args: A) => Promise<void> {
+  return (...args) =>
+    action(...args).catch((error: unknown) => {
+      if (error instanceof StoreDamage) throw new InputError(`${printable(error.message)} ${REPAIR_ADVICE}`);
+      if (!(error instanceof FieldError)) throw error;
+      const flag = error.field === 'streams' ? 'stream' : error.field.replace('_', '-');
+      throw new InputError(`--${flag}: ${printable(error.message)}`);
+    });
+}
+
+/** Otherwise the last would win, and `revoke --subject a --subject b` would quietly leave `a` bound. */
+function once(flag: string): (value: string, earlier: string | undefined) => string {
+  return (value, earlier) => {
+    if (earlier !== undefined) throw new InputError(`${flag} is given twice. Run the command once for each.`);
+    return value;
+  };
+}
