@@ -55,7 +55,8 @@ export async function fetchJson(url: string, signal: AbortSignal): Promise<unkno
   }
 }
 
-function keySetUrlIn(document: unknown, issuer: string): string {
+/** The `jwks_uri` of a discovery document, if the document is this issuer's and the URL is fit to fetch. */
+export function keySetUrlIn(document: unknown, issuer: string): string {
   const found = metadata.safeParse(document).data;
   if (!found) throw new Error('does not give an "issuer" and a "jwks_uri"');
   // RFC 8414 §3.3: otherwise one tenant of a provider could speak for another.
