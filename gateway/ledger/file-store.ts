@@ -1,0 +1,127 @@
+import { readdirSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { SEGMENT_SUFFIX } from './file-sink.ts';
+import type { DenialRow, Row } from './row.ts';
+import { type Facets, SegmentFile } from './segment-file.ts';
+import {
+  type Count,
+  type Filter,
+  type LedgerStore,
+  newestFirst,
+  type Position,
+  type Selection,
+  type StoredLine,
+} from './store.ts';
+
+/** The ledger's folder. Each call looks at it anew, so it follows the processes that write there. */
+export class FileStore implements LedgerStore {
+  readonly #folder: string;
+  #files = new Map<string, SegmentFile>();
+
+  constructor(folder: string) {
+    this.#folder = folder;
+  }
+
+  async find(ref: string): Promise<DenialRow | undefined> {
+    const files = this.#list().reverse();
+    const scratch = Buffer.allocUnsafe(files.reduce((most, file) => Math.max(most, file.size), 0));
+    for (const file of files) {
+      const row = file.find(ref, scratch);
+      if (row) return row;
+    }
+    return undefined;
+  }
+
+  async select(selection: Selection): Promise<Row[]> {
+    const { limit, olderThan, spans } = selection;
+    let best: (Position & { file: SegmentFile; place: number })[] = [];
+    for (const file of this.#list().sort((a, b) => b.last().at - a.last().at)) {
+      // Stopping here is what spares a first page the indexing of the whole ledger.
+      if (file.last().at < (best[limit - 1]?.at ?? -Infinity)) break;
+      const span = spans ? spans.find(({ segment }) => segment === file.name) : { after: 0, last: Infinity };
+      if (!span) continue;
+      const full = best.length + limit;
+      file.scan(selection, (at, seq, _facets, place) => {
+        const hit = { at, segment: file.name, seq, file, place };
+        if (seq > span.after && seq <= span.last && (!olderThan || newestFirst(olderThan, hit) < 0)) best.push(hit);
+        return best.length < full;
+      });
+      best = best.sort(newestFirst).slice(0, limit);
+      await nextTurn();
+    }
+    return best.flatMap(({ file, place }) => file.rowAt(place) ?? []);
+  }
+
+  async counts(filter: Filter, bucketMs: number): Promise<Count[]> {
+    const buckets = new Map<number, Map<string, number>>();
+    await this.#each(filter, (at, { cause }) => {
+      if (cause === undefined) return;
+      const bucket = Math.floor(at / bucketMs);
+      const causes = buckets.get(bucket) ?? new Map<string, number>();
+      buckets.set(bucket, causes.set(cause, (causes.get(cause) ?? 0) + 1));
+    });
+    return [...buckets]
+      .flatMap(([bucket, causes]) => [...causes].map(([cause, count]) => ({ at: bucket * bucketMs, cause, count })))
+      .sort((a, b) => a.at - b.at || (a.cause < b.cause ? -1 : 1));
+  }
+
+  async names(column: 'tenant' | 'tool', limit: number): Promise<string[]> {
+    const counts = new Map<string, number>();
+    await this.#each({}, (_at, facets) => {
+      const name = facets[column];
+      if (typeof name === 'string') counts.set(name, (counts.get(name) ?? 0) + 1);
+    });
+    const ranked = [...counts].sort((a, b) => b[1] - a[1] || (a[0] < b[0] ? -1 : 1));
+    return ranked.slice(0, limit).map(([name]) => name);
+  }
+
+  async lastRows(since: number): Promise<Map<string, number>> {
+    const recent = this.#list().filter((file) => file.last().at >= since);
+    return new Map(recent.map((file) => [file.name, file.last().seq]));
+  }
+
+  async segments(): Promise<{ name: string; lastAt: number }[]> {
+    return this.#list().map((file) => ({ name: file.name, lastAt: file.last().at }));
+  }
+
+  async lines(segment: string): Promise<StoredLine[]> {
+    return this.#file(segment)
+      .lines()
+      .map((line) => ({ line }));
+  }
+
+  remove(segment: string): Promise<void> {
+    return rm(this.#file(segment).path, { force: true });
+  }
+
+  async close(): Promise<void> {
+    this.#files.clear();
+  }
+
+  async #each(filter: Filter, visit: (at: number, facets: Facets) => void): Promise<void> {
+    for (const file of this.#list()) {
+      file.scan(filter, (at, _seq, facets) => {
+        visit(at, facets);
+        return true;
+      });
+      await nextTurn();
+    }
+  }
+
+  #list(): SegmentFile[] {
+    const files = readdirSync(this.#folder)
+      .filter((name) => name.endsWith(SEGMENT_SUFFIX) && !name.startsWith('.'))
+      .sort()
+      .map((name) => this.#file(basename(name, SEGMENT_SUFFIX)));
+    this.#files = new Map(files.map((file) => [file.name, file]));
+    return files;
+  }
+
+  #file(segment: string): SegmentFile {
+    const file = this.#files.get(segment) ?? new SegmentFile(segment, join(this.#folder, segment + SEGMENT_SUFFIX));
+    file.refresh();
+    return file;
+  }
+}

@@ -1,0 +1,104 @@
+import type { Database } from '../database/database.ts';
+import { type DenialRow, parseRow, type Row } from './row.ts';
+import { type Count, type Filter, type LedgerStore, type Selection, type StoredLine, TEXT_FILTERS } from './store.ts';
+
+/** The ledger's table. Everything but `remove` needs only SELECT. */
+export class PostgresStore implements LedgerStore {
+  readonly #database: Database;
+
+  constructor(database: Database) {
+    this.#database = database;
+  }
+
+  async find(ref: string): Promise<DenialRow | undefined> {
+    const rows = await this.#rows('SELECT line FROM rowfence.ledger WHERE ref = $1 ORDER BY at', [ref]);
+    return rows.find((row): row is DenialRow => row.kind === 'denial' && row.ref === ref);
+  }
+
+  select(selection: Selection): Promise<Row[]> {
+    const { conditions, values, bind } = where(selection);
+    if (selection.olderThan) {
+      const { at, segment, seq } = selection.olderThan;
+      conditions.push(`(at, segment, seq) < (${bind(new Date(at))}, ${bind(segment)}, ${bind(seq)})`);
+    }
+    if (selection.spans) {
+      const spans = selection.spans.map(
+        ({ segment, after, last }) => `(segment = ${bind(segment)} AND seq > ${bind(after)} AND seq <= ${bind(last)})`,
+      );
+      conditions.push(`(${['false', ...spans].join(' OR ')})`);
+    }
+    return this.#rows(
+      `SELECT line FROM rowfence.ledger WHERE ${conditions.join(' AND ')}
+       ORDER BY at DESC, segment DESC, seq DESC LIMIT ${bind(selection.limit)}`,
+      values,
+    );
+  }
+
+  async counts(filter: Filter, bucketMs: number): Promise<Count[]> {
+    const { conditions, values, bind } = where(filter);
+    const rows = await this.#database.query<{ bucket: Date; cause: string; count: number }>(
+      `SELECT date_bin(${bind(`${bucketMs} milliseconds`)}::interval, at, 'epoch') AS bucket, cause, count(*)::integer
+       FROM rowfence.ledger WHERE cause IS NOT NULL AND ${conditions.join(' AND ')} GROUP BY 1, 2 ORDER BY 1, 2`,
+      values,
+    );
+    return rows.map(({ bucket, cause, count }) => ({ at: bucket.getTime(), cause, count }));
+  }
+
+  async names(column: 'tenant' | 'tool', limit: number): Promise<string[]> {
+    const rows = await this.#database.query<{ name: string }>(
+      `SELECT ${column} AS name FROM rowfence.ledger WHERE ${column} IS NOT NULL
+       GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT $1`,
+      [limit],
+    );
+    return rows.map(({ name }) => name);
+  }
+
+  async lastRows(since: number): Promise<Map<string, number>> {
+    const rows = await this.#database.query<{ segment: string; seq: number }>(
+      'SELECT segment, max(seq) AS seq FROM rowfence.ledger WHERE at >= $1 GROUP BY segment',
+      [new Date(since)],
+    );
+    return new Map(rows.map(({ segment, seq }) => [segment, seq]));
+  }
+
+  async segments(): Promise<{ name: string; lastAt: number }[]> {
+    const rows = await this.#database.query<{ segment: string; at: Date }>(
+      'SELECT segment, max(at) AS at FROM rowfence.ledger GROUP BY segment ORDER BY segment',
+    );
+    return rows.map(({ segment, at }) => ({ name: segment, lastAt: at.getTime() }));
+  }
+
+  async lines(segment: string): Promise<StoredLine[]> {
+    const rows = await this.#database.query<{ line: string; at: Date }>(
+      'SELECT segment, seq, at, kind, ref, cause, tenant, tool, line FROM rowfence.ledger WHERE segment = $1 ORDER BY seq',
+      [segment],
+    );
+    return rows.map(({ line, at, ...columns }) => ({ line, columns: { ...columns, at: at.toISOString() } }));
+  }
+
+  async remove(segment: string): Promise<void> {
+    await this.#database.query('DELETE FROM rowfence.ledger WHERE segment = $1', [segment]);
+  }
+
+  close(): Promise<void> {
+    return this.#database.close();
+  }
+
+  async #rows(text: string, values: readonly unknown[]): Promise<Row[]> {
+    const found = await this.#database.query<{ line: string }>(text, values);
+    return found.flatMap(({ line }) => parseRow(line) ?? []);
+  }
+}
+
+/** A filter's conditions. `bind` adds a value and gives its placeholder, so no value is ever part of the SQL. */
+function where(filter: Filter) {
+  const values: unknown[] = [];
+  const bind = (value: unknown) => `$${values.push(value)}`;
+  const conditions = ['true'];
+  for (const name of TEXT_FILTERS) {
+    if (filter[name] !== undefined) conditions.push(`${name} = ${bind(filter[name])}`);
+  }
+  if (filter.since !== undefined) conditions.push(`at >= ${bind(new Date(filter.since))}`);
+  if (filter.until !== undefined) conditions.push(`at < ${bind(new Date(filter.until))}`);
+  return { conditions, values, bind };
+}

@@ -1,0 +1,146 @@
+import { closeSync, openSync, readSync, statSync } from 'node:fs';
+import { type DenialRow, parseRow, type Row } from './row.ts';
+import { type Filter, TEXT_FILTERS } from './store.ts';
+
+const LINE_FEED = 0x0a;
+/** More than two of the longest rows, so that it holds a whole one even after a torn one. */
+const TAIL_BYTES = 96 * 1024;
+
+/** What rows are searched by. The rows of a segment that agree in all of it share one object. */
+export type Facets = Pick<Row, 'kind'> & Partial<Pick<DenialRow, 'cause' | 'tenant' | 'tool'>>;
+
+/** One array a column, which takes about 40 bytes a row. */
+class Index {
+  readonly starts: number[] = [];
+  readonly times: number[] = [];
+  readonly seqs: number[] = [];
+  readonly facets: Facets[] = [];
+  readonly distinct = new Map<string, Facets>();
+  bytes = 0;
+
+  add(row: Row, start: number): void {
+    const { cause, tenant, tool } = row.kind === 'denial' ? row : {};
+    const key = JSON.stringify([row.kind, cause, tenant, tool]);
+    const facets = this.distinct.get(key) ?? { kind: row.kind, cause, tenant, tool };
+    this.distinct.set(key, facets);
+    this.starts.push(start);
+    this.times.push(Date.parse(row.at));
+    this.seqs.push(row.seq);
+    this.facets.push(facets);
+  }
+}
+
+/** Reads one segment's file, which may be growing. Its index is built at the first search, then only extended. */
+export class SegmentFile {
+  readonly name: string;
+  readonly path: string;
+  #seen = { ino: 0, size: 0, mtimeMs: 0 };
+  #index = new Index();
+  #last: { readonly at: number; readonly seq: number } | undefined;
+
+  constructor(name: string, path: string) {
+    this.name = name;
+    this.path = path;
+  }
+
+  get size(): number {
+    return this.#seen.size;
+  }
+
+  /** Takes note of the file as it is now. Any change but growth drops the index. */
+  refresh(): void {
+    const { ino = 0, size = 0, mtimeMs = 0 } = statSync(this.path, { throwIfNoEntry: false }) ?? {};
+    if (ino === this.#seen.ino && size === this.#seen.size && mtimeMs === this.#seen.mtimeMs) return;
+    if (ino !== this.#seen.ino || size <= this.#seen.size) this.#index = new Index();
+    this.#seen = { ino, size, mtimeMs };
+    this.#last = undefined;
+  }
+
+  /** The time and number of the last row. A file with none has the time of its last change. */
+  last(): { readonly at: number; readonly seq: number } {
+    if (!this.#last) {
+      const row = this.#lastRowFrom(Math.max(0, this.size - TAIL_BYTES)) ?? this.#lastRowFrom(0);
+      this.#last = row ? { at: Date.parse(row.at), seq: row.seq } : { at: this.#seen.mtimeMs, seq: 0 };
+    }
+    return this.#last;
+  }
+
+  lines(): string[] {
+    return [...linesOf(this.#read(0, this.size))].map(({ line }) => line);
+  }
+
+  /** Searches the bytes, which is quicker than an index can be built. `scratch` is at least as long as the file. */
+  find(ref: string, scratch: Buffer): DenialRow | undefined {
+    const bytes = this.#read(0, this.size, scratch);
+    for (let hit = bytes.indexOf(ref); hit >= 0; hit = bytes.indexOf(ref, hit + 1)) {
+      const [found] = linesOf(bytes.subarray(bytes.lastIndexOf(LINE_FEED, hit) + 1));
+      const row = found && parseRow(found.line);
+      // A caller can put someone else's ref in the name of a tool.
+      if (row?.kind === 'denial' && row.ref === ref) return row;
+    }
+    return undefined;
+  }
+
+  /** Visits the rows that pass a filter, last first, until `visit` returns false. */
+  scan(filter: Filter, visit: (at: number, seq: number, facets: Facets, place: number) => boolean): void {
+    const { since = -Infinity, until = Infinity } = filter;
+    if (this.last().at < since) return;
+    const { times, seqs, facets } = this.#indexed();
+    const asked = TEXT_FILTERS.filter((name) => filter[name] !== undefined);
+    for (let place = times.length - 1; place >= 0; place--) {
+      const at = times[place] as number;
+      const own = facets[place] as Facets;
+      if (at < since) return;
+      if (at >= until || asked.some((name) => own[name] !== filter[name])) continue;
+      if (!visit(at, seqs[place] as number, own, place)) return;
+    }
+  }
+
+  /** The row at a place that `scan` gave. */
+  rowAt(place: number): Row | undefined {
+    const { starts, bytes } = this.#index;
+    const [found] = linesOf(this.#read(starts[place] ?? bytes, starts[place + 1] ?? bytes));
+    return found && parseRow(found.line);
+  }
+
+  #indexed(): Index {
+    const index = this.#index;
+    const offset = index.bytes;
+    for (const { line, start, end } of linesOf(this.#read(offset, this.size))) {
+      const row = parseRow(line);
+      if (row) index.add(row, offset + start);
+      index.bytes = offset + end;
+    }
+    return index;
+  }
+
+  #lastRowFrom(offset: number): Row | undefined {
+    const found = [...linesOf(this.#read(offset, this.size))].findLast(({ line }) => parseRow(line));
+    return found && parseRow(found.line);
+  }
+
+  /** A file that was pruned meanwhile reads as empty. */
+  #read(start: number, end: number, into: Buffer = Buffer.allocUnsafe(end - start)): Buffer {
+    if (start === end) return Buffer.alloc(0);
+    let descriptor: number | undefined;
+    try {
+      descriptor = openSync(this.path, 'r');
+      return into.subarray(0, readSync(descriptor, into, 0, end - start, start));
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code === 'ENOENT') return Buffer.alloc(0);
+      throw error;
+    } finally {
+      if (descriptor !== undefined) closeSync(descriptor);
+    }
+  }
+}
+
+/** A last line with no line end was never acknowledged, so it is no line. Trimming drops a CR or a byte-order mark. */
+function* linesOf(bytes: Buffer): Generator<{ line: string; start: number; end: number }> {
+  let start = 0;
+  for (let feed = bytes.indexOf(LINE_FEED); feed >= 0; feed = bytes.indexOf(LINE_FEED, start)) {
+    const line = bytes.toString('utf8', start, feed).trim();
+    if (line !== '') yield { line, start, end: feed + 1 };
+    start = feed + 1;
+  }
+}
