@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { registerApply } from '../identity/apply.ts';
 import { registerEnroll } from '../identity/enroll.ts';
 import { registerExport } from '../identity/export.ts';
 import { registerLists } from '../identity/list.ts';
@@ -11,6 +12,7 @@ export function register(program: Command): void {
   withExample(identity, 'rowfence identity enroll --subject acme --actor dana --stream alpha');
   registerEnroll(identity);
   registerRevoke(identity);
+  registerApply(identity);
   registerLists(identity);
   registerExport(identity);
   registerVerify(identity);

@@ -1,0 +1,56 @@
+import type { Command } from 'commander';
+import { type Step, WantedGrants } from '../../bindings/apply.ts';
+import { requireText } from '../../bindings/enrolment.ts';
+import { readRows } from '../../bindings/read-rows.ts';
+import type { Row } from '../../bindings/row.ts';
+import { writeRows } from '../../bindings/write-rows.ts';
+import { loadSettings } from '../../config/settings-file.ts';
+import { configOption, jsonOption, withExample } from '../options.ts';
+import { printJson } from '../output.ts';
+import { describeChange } from './describe.ts';
+import { actorOption, explained } from './flags.ts';
+
+interface Flags {
+  readonly config: string;
+  readonly actor: string;
+  readonly dryRun?: true;
+  readonly prune?: true;
+  readonly json?: true;
+}
+
+export function registerApply(identity: Command): void {
+  const command = identity
+    .command('apply')
+    .description('append the rows that make the store match a file, all of them or none')
+    .argument('<file>', 'a YAML list whose keys are the flags of enroll: - { subject: acme, streams: [alpha] }')
+    .addOption(actorOption())
+    .option('--dry-run', 'show what would change, and write nothing')
+    .option('--prune', 'revoke the bindings and role grants that the file leaves out')
+    .addOption(jsonOption())
+    .addOption(configOption())
+    .action(explained(apply));
+  withExample(command, 'rowfence identity apply tenants.yaml --actor dana --prune --dry-run');
+}
+
+async function apply(file: string, { config, actor, dryRun, prune, json }: Flags): Promise<void> {
+  requireText('actor', actor);
+  const settings = loadSettings(config);
+  const wanted = new WantedGrants(file, settings.issuers, Date.now());
+  let steps: Step[] = [];
+  const decide = (rows: readonly Row[]) => {
+    steps = wanted.plan(rows, Date.now(), prune === true);
+    return steps.map(({ change }) => change);
+  };
+  if (dryRun) decide(await readRows(settings));
+  else await writeRows(settings, actor, decide);
+
+  if (json) {
+    const changes = steps.map(({ effect, change: { action, ...about } }) => ({ effect, ...about }));
+    printJson({ written: dryRun ? 0 : steps.length, changes });
+  } else if (steps.length === 0) {
+    console.log('The store already matches the file. Nothing was written.');
+  } else {
+    console.log(steps.map(({ effect, change }) => `${effect.padEnd(6)} ${describeChange(change)}`).join('\n'));
+    console.log(dryRun ? `Dry run. Rows that would be written: ${steps.length}` : `Rows written: ${steps.length}`);
+  }
+}
