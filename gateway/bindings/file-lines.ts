@@ -5,6 +5,7 @@ import { StoreDamage } from './chain.ts';
 import type { StoredLines } from './row-log.ts';
 
 export const MAX_FILE_BYTES = 2 ** 30;
+export const CHUNK_BYTES = 2 ** 20;
 const LINE_FEED = 0x0a;
 
 export interface FileLines extends StoredLines {
@@ -20,9 +21,7 @@ export function bindingsPath(settings: Settings): string {
 export async function readFrom(file: FileHandle, start: number, path: string): Promise<Buffer> {
   const { size } = await file.stat();
   if (size > MAX_FILE_BYTES) throw new StoreDamage(path, 'it is larger than 1 GiB, the most that rowfence reads');
-  const bytes = Buffer.allocUnsafe(Math.max(0, size - start));
-  const { bytesRead } = await file.read(bytes, 0, bytes.length, start);
-  return bytes.subarray(0, bytesRead);
+  return Buffer.concat(await file.createReadStream({ start, highWaterMark: CHUNK_BYTES, autoClose: false }).toArray());
 }
 
 /** Splits a store into lines. CRLF, a byte-order mark and blank lines, as editors and git leave them, change nothing. */

@@ -6,13 +6,12 @@ import type { Denial } from '../rules/denial.ts';
 import type { Grants } from '../rules/grants.ts';
 import type { BindingStore } from './binding-store.ts';
 import { followChain, type Head, refollowChain, type Trust } from './chain.ts';
-import { readFrom, splitLines } from './file-lines.ts';
+import { CHUNK_BYTES, readFrom, splitLines } from './file-lines.ts';
 import { withFile } from './file-log.ts';
 import { GrantTable } from './grant-table.ts';
 import { sharedRun } from './shared-run.ts';
-import { failed, SOUND, unusable, type Verdict } from './verdict.ts';
+import { failed, holds, SOUND, unusable, type Verdict } from './verdict.ts';
 
-const CHUNK_BYTES = 2 ** 20;
 /** File times move in ticks of up to 10 ms, so a second change this soon after a first may leave them as they are. */
 const CLOCK_TICK_MS = 12;
 const READ_ATTEMPTS = 3;
@@ -53,9 +52,8 @@ export class FileStore implements BindingStore {
 
   /** The last verdict, if it still holds for the file as it is now. */
   #standing(stats: Stats | undefined): Verdict | undefined {
-    if (!this.#last || !isUnchanged(this.#last.stats, stats)) return undefined;
-    const { verdict } = this.#last;
-    return verdict === SOUND || performance.now() < verdict.until ? verdict : undefined;
+    const last = this.#last;
+    return last && isUnchanged(last.stats, stats) && holds(last.verdict) ? last.verdict : undefined;
   }
 
   async #look(attempt = 1): Promise<Verdict> {

@@ -16,6 +16,10 @@ export function unusable(error: unknown): Denial {
 
 export const SOUND: Verdict = { denial: undefined, until: Number.POSITIVE_INFINITY };
 
+export function holds(verdict: Verdict): boolean {
+  return verdict === SOUND || performance.now() < verdict.until;
+}
+
 /** The verdict of a read that began at `began`, by `performance.now()`, and has just failed. */
 export function failed(error: unknown, began: number): Verdict {
   const now = performance.now();
