@@ -1,10 +1,9 @@
 import { createReadStream } from 'node:fs';
 import { json } from 'node:stream/consumers';
-import { InputError } from '../config/input-error.ts';
 import { trialVerifyingKey } from '../config/keys.ts';
 import type { IssuerSettings, Settings } from '../config/settings.ts';
 import { KeySet } from './key-set.ts';
-import { discoverKeySetUrl, fetchJson, isTrustworthyUrl } from './provider.ts';
+import { discoverKeySetUrl, fetchJson } from './provider.ts';
 
 /** Where one issuer's keys come from. */
 export interface KeySource {
@@ -16,7 +15,7 @@ export interface KeySource {
   load(signal: AbortSignal): Promise<KeySet>;
 }
 
-/** Throws an InputError for a URL that keys must not be fetched from. */
+/** The source that an `issuers` entry names. The settings file has already refused plain http beyond loopback. */
 export function keySourceOf({ issuer, keys }: IssuerSettings, settings: Settings): KeySource {
   switch (keys.from) {
     case 'local':
@@ -24,20 +23,14 @@ export function keySourceOf({ issuer, keys }: IssuerSettings, settings: Settings
     case 'file':
       return { isRemote: false, location: keys.path, load: () => keySetAt(keys.path, readJson(keys.path)) };
     case 'url':
-      return remote(keys.url, settings, (signal) => fetchKeySet(keys.url, signal));
+      return { isRemote: true, location: keys.url, load: (signal) => fetchKeySet(keys.url, signal) };
     case 'discovery':
-      return remote(issuer, settings, async (signal) => fetchKeySet(await discoverKeySetUrl(issuer, signal), signal));
+      return { isRemote: true, location: issuer, load: (signal) => discoverKeySet(issuer, signal) };
   }
 }
 
-function remote(location: string, settings: Settings, load: KeySource['load']): KeySource {
-  if (!isTrustworthyUrl(location)) {
-    throw new InputError(
-      `${settings.file}: keys cannot be fetched safely from ${location}. ` +
-        'Use an https URL (http is only for loopback), or set "jwks" to a file.',
-    );
-  }
-  return { isRemote: true, location, load };
+async function discoverKeySet(issuer: string, signal: AbortSignal): Promise<KeySet> {
+  return fetchKeySet(await discoverKeySetUrl(issuer, signal), signal);
 }
 
 function fetchKeySet(url: string, signal: AbortSignal): Promise<KeySet> {

@@ -8,12 +8,6 @@ const MAX_DOCUMENT_BYTES = 1024 * 1024;
 
 const metadata = z.object({ issuer: z.string(), jwks_uri: z.string() });
 
-/** Whether keys may come from here. Whoever can alter a key set in transit can mint any token. */
-export function isTrustworthyUrl(text: string): boolean {
-  const url = URL.parse(text);
-  return url?.protocol === 'https:' || (url?.protocol === 'http:' && isLoopback(url));
-}
-
 /** Asks an issuer where its key set is, by OpenID Connect Discovery and then by RFC 8414. */
 export async function discoverKeySetUrl(issuer: string, signal: AbortSignal): Promise<string> {
   const { origin, pathname } = new URL(issuer);
@@ -61,11 +55,15 @@ export function keySetUrlIn(document: unknown, issuer: string): string {
   if (!found) throw new Error('does not give an "issuer" and a "jwks_uri"');
   // RFC 8414 §3.3: otherwise one tenant of a provider could speak for another.
   if (found.issuer !== issuer) throw new Error(`is for the issuer ${shown(found.issuer)}, not ${shown(issuer)}`);
-  if (!isTrustworthyUrl(found.jwks_uri)) throw new Error(`gives a "jwks_uri" without https: ${shown(found.jwks_uri)}`);
-  if (isLoopback(new URL(found.jwks_uri)) && !isLoopback(new URL(issuer))) {
+  const url = URL.parse(found.jwks_uri);
+  // Whoever can alter a key set in transit can mint any token.
+  if (url?.protocol !== 'https:' && !(url?.protocol === 'http:' && isLoopback(url))) {
+    throw new Error(`gives a "jwks_uri" without https: ${shown(found.jwks_uri)}`);
+  }
+  if (isLoopback(url) && !isLoopback(new URL(issuer))) {
     throw new Error(`gives a "jwks_uri" on the gateway's own machine: ${shown(found.jwks_uri)}`);
   }
-  return found.jwks_uri;
+  return url.href;
 }
 
 function isLoopback({ hostname }: URL): boolean {

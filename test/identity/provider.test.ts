@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { isTrustworthyUrl, keySetUrlIn } from '../../gateway/identity/provider.ts';
+import { keySetUrlIn } from '../../gateway/identity/provider.ts';
 import { sendJson } from '../support/upstream.ts';
 import { ACME, openVerifier, testIssuer } from './harness.ts';
 
@@ -60,24 +60,24 @@ test('a key set over a mebibyte is refused', async () => {
   expect(await problemWith(issuer)).toContain('exceeded max size');
 });
 
+const REMOTE = 'https://login.example.com/';
+const LOOPBACK = 'http://localhost:8080';
+
 test.each([
-  ['https://login.example.com/keys', true],
-  ['http://127.0.0.1:8080/keys', true],
-  ['http://localhost/keys', true],
-  ['http://[::1]/keys', true],
-  ['http://login.example.com/keys', false],
-  ['http://127.0.0.1.example.com/keys', false],
-  ['http://localhost@example.com/keys', false],
-  ['ftp://localhost/keys', false],
-  ['keys', false],
-])('whether keys may come from %s is %s', (url, allowed) => {
-  expect(isTrustworthyUrl(url)).toBe(allowed);
+  [REMOTE, 'https://keys.example.net/jwks'],
+  [LOOPBACK, 'http://127.0.0.1:8080/keys'],
+  [LOOPBACK, 'http://[::1]/keys'],
+])('the document of %s may point at %s', (issuer, url) => {
+  expect(keySetUrlIn({ issuer, jwks_uri: url }, issuer)).toBe(url);
 });
 
 test.each([
-  ['http://login.example.com/keys', 'without https'],
-  ['http://127.0.0.1/keys', "on the gateway's own machine"],
-])("a remote issuer's document cannot point at %s", (url, problem) => {
-  const issuer = 'https://login.example.com/';
+  [REMOTE, 'http://login.example.com/keys', 'without https'],
+  [REMOTE, 'http://127.0.0.1/keys', "on the gateway's own machine"],
+  [LOOPBACK, 'http://127.0.0.1.example.com/keys', 'without https'],
+  [LOOPBACK, 'http://localhost@example.com/keys', 'without https'],
+  [LOOPBACK, 'ftp://localhost/keys', 'without https'],
+  [LOOPBACK, 'keys', 'without https'],
+])('the document of %s may not point at %s', (issuer, url, problem) => {
   expect(() => keySetUrlIn({ issuer, jwks_uri: url }, issuer)).toThrow(problem);
 });
