@@ -1,0 +1,81 @@
+import { createHash } from 'node:crypto';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { parsePastTime } from '../../gateway/ledger/past-time.ts';
+import { newRef, refIn } from '../../gateway/ledger/ref.ts';
+import { denialFields, isIntact, parseRow, sealRow } from '../../gateway/ledger/row.ts';
+import { entry, HOUR } from './stores.ts';
+
+const RUNS = { seed: 8, numRuns: Number(process.env.FUZZ_RUNS ?? 500) };
+const PLACE = { at: '2025-01-01T00:00:00.000Z', segment: 's', seq: 1, prev: '' };
+const pieces = fc.constantFrom('"', '\\', '\n', '\0', '\ud800', '\u2028', '\uFEFF', ',"hash":"', '"}');
+const text = fc.string({ unit: fc.oneof(pieces, fc.string({ unit: 'binary', maxLength: 40 })), maxLength: 30 });
+const stored = fc
+  .record({ tool: text, tenant: text, actor: text, detail: fc.record({ slug: text, path: text }) })
+  .map((fields) => sealRow(denialFields(entry({ ...fields, ref: '0'.repeat(32) })), PLACE));
+
+test('any text makes one line that reads back, through UTF-8, as the same row', () => {
+  const property = fc.property(stored, ({ row, line }) => {
+    const read = Buffer.from(line).toString();
+    expect(read).not.toMatch(/[\n\r\0]/);
+    expect(isIntact(read)).toBe(true);
+    expect(parseRow(read)).toEqual(row);
+  });
+  fc.assert(property, RUNS);
+});
+
+test('any change to a line is noticed, and reading it throws nothing', () => {
+  const property = fc.property(stored, fc.nat(), fc.nat(5), text, ({ line }, place, cut, added) => {
+    const at = place % line.length;
+    const changed = line.slice(0, at) + added + line.slice(at + cut);
+    fc.pre(!Buffer.from(changed).equals(Buffer.from(line)));
+    expect(isIntact(changed)).toBe(false);
+    expect(() => parseRow(changed)).not.toThrow();
+  });
+  fc.assert(property, RUNS);
+});
+
+test('a sound row of a later format asks for an upgrade', () => {
+  const hash = createHash('sha256').update('{"v":2}').digest('hex');
+  expect(() => parseRow(`{"v":2,"hash":"${hash}"}`)).toThrow(/format 2.*Upgrade/);
+  expect(parseRow('{"v":2,"hash":"damaged"}')).toBeUndefined();
+});
+
+test('refs have one length, and no digit of them is fixed or follows the clock', () => {
+  const refs = Array.from({ length: 2000 }, newRef);
+  for (const ref of refs) expect(ref).toMatch(/^[0-9a-f]{32}$/);
+  for (let place = 0; place < 32; place++) expect(new Set(refs.map((ref) => ref[place])).size).toBe(16);
+});
+
+test('a ref is found however it was pasted', () => {
+  const [ref, trace] = [newRef(), newRef()];
+  const body = JSON.stringify({ error: { class: 'access-denied', ref } });
+  for (const pasted of [
+    ` "${ref.toUpperCase()}",\r\n`,
+    body,
+    body.replaceAll('"', ''),
+    body.replaceAll('"', "'"),
+    JSON.stringify({ message: body }),
+    `MCP error -31403: ${body}`,
+    JSON.stringify({ trace_id: trace, ref }),
+  ]) {
+    expect(refIn(pasted), pasted).toBe(ref);
+  }
+  for (const pasted of ['', ref.slice(1), `${ref}0`, `{"trace_id":"${trace}"}`]) expect(refIn(pasted)).toBeUndefined();
+});
+
+test.each([
+  ['90m', 1000 * HOUR - 1.5 * HOUR],
+  ['2d', 952 * HOUR],
+  ['99999999999999w', 0],
+  ['2026-03-01', Date.UTC(2026, 2, 1)],
+  ['2026-03-01T09:30:00.250Z', Date.UTC(2026, 2, 1, 9, 30, 0, 250)],
+  ['2026-03-01 09:30+02:00', Date.UTC(2026, 2, 1, 7, 30)],
+  ['2026-03-01T09:30:00', undefined],
+  ['2026-02-30', undefined],
+  ['03/01/2026', undefined],
+  ['3M', undefined],
+  ['90', undefined],
+])('the time %s is %s', (written, time) => {
+  expect(parsePastTime(written, 1000 * HOUR)).toBe(time);
+});
