@@ -1,10 +1,9 @@
 import { createHash } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { parsePastTime } from '../../gateway/ledger/past-time.ts';
 import { newRef, refIn } from '../../gateway/ledger/ref.ts';
 import { denialFields, isIntact, parseRow, sealRow } from '../../gateway/ledger/row.ts';
-import { entry, HOUR } from './stores.ts';
+import { entry } from './stores.ts';
 
 const RUNS = { seed: 8, numRuns: Number(process.env.FUZZ_RUNS ?? 500) };
 const PLACE = { at: '2025-01-01T00:00:00.000Z', segment: 's', seq: 1, prev: '' };
@@ -62,20 +61,4 @@ test('a ref is found however it was pasted', () => {
     expect(refIn(pasted), pasted).toBe(ref);
   }
   for (const pasted of ['', ref.slice(1), `${ref}0`, `{"trace_id":"${trace}"}`]) expect(refIn(pasted)).toBeUndefined();
-});
-
-test.each([
-  ['90m', 1000 * HOUR - 1.5 * HOUR],
-  ['2d', 952 * HOUR],
-  ['99999999999999w', 0],
-  ['2026-03-01', Date.UTC(2026, 2, 1)],
-  ['2026-03-01T09:30:00.250Z', Date.UTC(2026, 2, 1, 9, 30, 0, 250)],
-  ['2026-03-01 09:30+02:00', Date.UTC(2026, 2, 1, 7, 30)],
-  ['2026-03-01T09:30:00', undefined],
-  ['2026-02-30', undefined],
-  ['03/01/2026', undefined],
-  ['3M', undefined],
-  ['90', undefined],
-])('the time %s is %s', (written, time) => {
-  expect(parsePastTime(written, 1000 * HOUR)).toBe(time);
 });

@@ -1,8 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { isDuration, parseExpiry } from '../../bindings/expiry.ts';
 import { loadSettings } from '../../config/settings-file.ts';
 import { describeRow, describeVerdict } from '../../ledger/describe.ts';
 import { withLedgerStore } from '../../ledger/open-store.ts';
-import { parsePastTime } from '../../ledger/past-time.ts';
 import { ALWAYS_KEPT_MS, pruneLedger } from '../../ledger/prune.ts';
 import { LedgerReader } from '../../ledger/reader.ts';
 import type { Row } from '../../ledger/row.ts';
@@ -84,10 +84,11 @@ async function prune({ config, json, before, dryRun = false }: Common & { before
   console.log(`${dryRun ? 'Would drop' : 'Dropped'} ${pruned.segments.length} segment(s) older than ${pruned.before}.`);
 }
 
+/** Written like an expiry, except that a duration counts back from now. */
 function pastTime(text: string): number {
-  const time = parsePastTime(text, Date.now());
-  if (time === undefined) throw new InvalidArgumentError(`Give ${WHEN}.`);
-  return time;
+  const read = parseExpiry(text, 0);
+  if (read === undefined) throw new InvalidArgumentError(`Give ${WHEN}.`);
+  return isDuration(text) ? Math.max(0, Date.now() - Date.parse(read)) : Date.parse(read);
 }
 
 function rowLimit(text: string): number {
