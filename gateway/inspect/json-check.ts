@@ -1,69 +1,88 @@
+import { performance } from 'node:perf_hooks';
 import { setImmediate } from 'node:timers/promises';
-import { TextDecoder } from 'node:util';
-import { Denial } from '../rules/denial.ts';
-import type { WalkRules } from '../rules/walk-rules.ts';
-import { Walker } from '../rules/walker.ts';
-import { type Member, outlineOf } from './outline.ts';
+import type { Denial } from '../rules/denial.ts';
+import type { Member } from './outline.ts';
+import { Referee } from './scanner/referee.ts';
+import { Scanner, type ScanOptions } from './scanner/scanner.ts';
+import { OUTLINE_ONLY } from './scanner/transition.ts';
 
-export interface JsonCheckOptions {
-  readonly rules: WalkRules;
-  readonly maxDepth: number;
-  /** Whether the bytes are any number of documents, as JSON Lines is, rather than exactly one. */
-  readonly lines: boolean;
-  covers(name: string): boolean;
-  /** When given, a violation is reported here and the check goes on. */
+export interface JsonCheckOptions extends ScanOptions {
+  /** When given, a violation is reported here (the first hundred are) and the check goes on. */
   readonly onViolation?: ((violation: Denial) => void) | undefined;
 }
 
-const PIECE_BYTES = 4096;
+/** How long a check works before it lets other requests run. */
+const TURN_MS = 1;
 
-/** The boundary check over the bytes of one JSON message. */
+/** A message up to this size is checked in one go, whatever the clock says. */
+const SMALL_BYTES = 4096;
+
+/**
+ * The boundary check over the bytes of one JSON message. The scanner reads them first, and the walker decides
+ * whenever the scanner cannot call them clean. Await each call, and leave the chunks as they are: it keeps them.
+ */
 export class JsonCheck {
+  readonly #options: JsonCheckOptions;
   readonly #chunks: Buffer[] = [];
-  readonly #decoder = new TextDecoder('utf-8', { fatal: true });
-  readonly #walker: Walker;
+  #scanner: Scanner;
+  #referee: Referee | undefined;
+  #bytes = 0;
+  /** Time worked since the last yield. It adds up across calls, since an await alone lets no I/O through. */
+  #workedMs = 0;
 
-  constructor({ rules, maxDepth, lines, covers, onViolation }: JsonCheckOptions) {
-    this.#walker = new Walker({
-      rules,
-      maxDepth,
-      lines,
-      side: 'response',
-      onName(slug, where) {
-        if (covers(slug)) return undefined;
-        const violation = new Denial('boundary-violation', { ...where(), slug });
-        onViolation?.(violation);
-        return onViolation ? undefined : violation;
-      },
-    });
+  constructor(options: JsonCheckOptions) {
+    this.#options = options;
+    this.#scanner = new Scanner(options, this.#chunks);
   }
 
   async write(chunk: Buffer): Promise<Denial | undefined> {
     if (chunk.length > 0) this.#chunks.push(chunk);
-    for (let at = 0; at < chunk.length; at += PIECE_BYTES) {
-      if (at > 0) await setImmediate();
-      const denial = this.#walk(chunk.subarray(at, at + PIECE_BYTES));
-      if (denial) return denial;
-    }
-    return undefined;
+    this.#bytes += chunk.length;
+    while (!this.#catchUp(this.#scanner)) await setImmediate();
+    if (!this.#scanner.doubts) return undefined;
+    const referee = this.#callReferee();
+    while (!this.#catchUp(referee)) await setImmediate();
+    return referee.denial;
   }
 
   async end(): Promise<Denial | undefined> {
-    return this.#chunks.length === 0 ? undefined : (this.#walk(undefined) ?? this.#walker.end());
+    if (this.#scanner.isClean()) return undefined;
+    const referee = this.#callReferee();
+    while (!this.#catchUp(referee)) await setImmediate();
+    const denial = referee.end();
+    if (denial) return denial;
+    // The scan stopped short, and its outline with it.
+    this.#scanner = new Scanner({ ...this.#options, rules: OUTLINE_ONLY }, this.#chunks);
+    while (!this.#catchUp(this.#scanner)) await setImmediate();
+    return undefined;
   }
 
-  /** After a clean end: the members of the document, if it is one object. */
+  /**
+   * After a clean end: the members of the message, in order. Undefined unless it is one object, and when its first
+   * two levels hold more than 4096 members or a key of more than 16 KiB.
+   */
   outline(): readonly Member[] | undefined {
-    return outlineOf(this.#chunks);
+    return this.#scanner.isClean() ? this.#scanner.outline() : undefined;
   }
 
-  #walk(bytes: Buffer | undefined): Denial | undefined {
-    let text: string;
-    try {
-      text = this.#decoder.decode(bytes, { stream: bytes !== undefined });
-    } catch {
-      return new Denial('response-unreadable', { reason: 'The JSON is not valid UTF-8.' });
+  #callReferee(): Referee {
+    this.#referee ??= new Referee(this.#options, this.#chunks, this.#options.onViolation);
+    return this.#referee;
+  }
+
+  /** Lets a reader work through the bytes so far. False when the turn ran out first. */
+  #catchUp(reader: Scanner | Referee): boolean {
+    if (this.#bytes <= SMALL_BYTES) {
+      while (reader.behind) reader.step();
+      return true;
     }
-    return this.#walker.write(text);
+    const turnStart = performance.now() - this.#workedMs;
+    while (reader.behind && this.#workedMs < TURN_MS) {
+      reader.step();
+      this.#workedMs = performance.now() - turnStart;
+    }
+    if (!reader.behind) return true;
+    this.#workedMs = 0;
+    return false;
   }
 }

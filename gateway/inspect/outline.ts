@@ -13,35 +13,51 @@ export interface Member {
 /** The most members, of both levels together, that an outline holds. */
 export const MAX_MEMBERS = 4096;
 
-/** The members of a well-formed document that is one object. */
-export function outlineOf(chunks: readonly Buffer[]): Member[] | undefined {
-  const text = Buffer.concat(chunks).toString('latin1');
-  const lexemes = text.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*"|[{}[\]]|[-+.\w]+/g);
-  const next = (): RegExpExecArray => lexemes.next().value as RegExpExecArray;
-  let count = 0;
-  let end = 0;
-  const skip = (first: RegExpExecArray): void => {
-    for (let lexeme = first, depth = 0; ; lexeme = next()) {
-      if (lexeme[0] === '{' || lexeme[0] === '[') depth++;
-      if (lexeme[0] === '}' || lexeme[0] === ']') depth--;
-      end = lexeme.index + lexeme[0].length;
-      if (depth === 0) return;
+interface OpenMember extends Member {
+  end: number;
+  members?: OpenMember[];
+}
+
+/** Collects the members of a message's first two levels as the scanner passes them. Depth 0 is a document. */
+export class Outline {
+  /** How many documents have begun. */
+  documents = 0;
+
+  /** Undefined once it is known that there is no outline to give. */
+  #members: OpenMember[] | undefined;
+  #count = 0;
+  #key = '';
+
+  get wanted(): boolean {
+    return this.#members !== undefined;
+  }
+
+  /** Names the next value; undefined for a key too long to read. */
+  key(key: string | undefined): void {
+    if (key === undefined || ++this.#count > MAX_MEMBERS) this.#members = undefined;
+    else this.#key = key;
+  }
+
+  start(depth: number, start: number, isObject: boolean): void {
+    if (depth === 0) {
+      this.#members = ++this.documents === 1 && isObject ? [] : undefined;
+      return;
     }
-  };
-  const read = (top: boolean): Member[] => {
-    const members: Member[] = [];
-    let name = next();
-    for (; name[0] !== '}' && ++count <= MAX_MEMBERS; name = next()) {
-      const key = JSON.parse(Buffer.from(name[0], 'latin1').toString());
-      const value = next();
-      const inner = top && value[0] === '{' ? read(false) : undefined;
-      if (!inner) skip(value);
-      members.push({ key, start: value.index, end, ...(inner && { members: inner }) });
-    }
-    end = name.index + 1;
-    return members;
-  };
-  if (next()?.[0] !== '{') return undefined;
-  const members = read(true);
-  return count <= MAX_MEMBERS && !next() ? members : undefined;
+    const member: OpenMember = { key: this.#key, start, end: start };
+    if (depth === 1 && isObject) member.members = [];
+    this.#siblings(depth)?.push(member);
+  }
+
+  end(depth: number, end: number): void {
+    const member = depth > 0 ? this.#siblings(depth)?.at(-1) : undefined;
+    if (member) member.end = end;
+  }
+
+  members(): readonly Member[] | undefined {
+    return this.#members;
+  }
+
+  #siblings(depth: number): OpenMember[] | undefined {
+    return depth === 1 ? this.#members : this.#members?.at(-1)?.members;
+  }
 }
