@@ -1,10 +1,10 @@
 import { performance } from 'node:perf_hooks';
 import { setImmediate } from 'node:timers/promises';
 import type { Denial } from '../rules/denial.ts';
+import type { WalkRules } from '../rules/walk-rules.ts';
 import type { Member } from './outline.ts';
 import { Referee } from './scanner/referee.ts';
 import { Scanner, type ScanOptions } from './scanner/scanner.ts';
-import { OUTLINE_ONLY } from './scanner/transition.ts';
 
 export interface JsonCheckOptions extends ScanOptions {
   /** When given, a violation is reported here (the first hundred are) and the check goes on. */
@@ -16,6 +16,9 @@ const TURN_MS = 1;
 
 /** A message up to this size is checked in one go, whatever the clock says. */
 const SMALL_BYTES = 4096;
+
+/** With nothing to watch, the scanner has no doubts about a well-formed object. */
+const OUTLINE_ONLY: WalkRules = { keys: new Set(), nameKeys: new Set(), ignore: [] };
 
 /**
  * The boundary check over the bytes of one JSON message. The scanner reads them first, and the walker decides

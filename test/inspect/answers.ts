@@ -59,7 +59,18 @@ export const SHAPES: Record<string, Shape> = {
     rules: {
       ...DEFAULT_RULES,
       nameKeys: new Set(['totals']),
-      ignore: [['result', 'content', '0', 'text', '*', 'session']],
+      ignore: [['result'], ['result', 'result']].flatMap((result) =>
+        [
+          [],
+          ['structuredContent'],
+          ['content', '*', 'text'],
+          ['content', '*', 'resource', 'text'],
+          ['contents', '*', 'text'],
+        ].flatMap((root) => [
+          [...result, ...root, '*', 'session'],
+          [...result, ...root, 'rows', '0', 'slug'],
+        ]),
+      ),
     },
     write: (count) =>
       toolResult(JSON.stringify(rows(count).map((row) => ({ ...row, session: 'web', totals: { alpha: 1 } })))),

@@ -132,7 +132,9 @@ describe('the event loop', () => {
 
   test('turns while the scanner reads one huge chunk, or many small ones', async () => {
     expect(await turnsDuring(() => check([large]))).toBeGreaterThan(2);
-    const pieces = Array.from({ length: Math.ceil(large.length / 1000) }, (_, index) => large.subarray(index * 1000, (index + 1) * 1000));
+    const pieces = Array.from({ length: Math.ceil(large.length / 1000) }, (_, index) =>
+      large.subarray(index * 1000, (index + 1) * 1000),
+    );
     expect(await turnsDuring(() => check(pieces))).toBeGreaterThan(2);
   });
 

@@ -71,6 +71,8 @@ export const RULE_SETS: WalkRules[] = [
     ignore: [['slug'], ['*', 'stream'], ['rows', '1', 'slug'], ['0', 'by'], ['*', '2', '*'], ['', 'streams'], ['1']],
   },
   { keys: new Set(['é', '', 'a/~b', 'slug']), nameKeys: new Set(), ignore: [['é', 'slug']] },
+  { keys: new Set(), nameKeys: new Set(['by']), ignore: [] },
+  { keys: new Set(), nameKeys: new Set(), ignore: [] },
 ];
 
 /** Seeded choices, and JSON text made from them, in every spelling that JSON allows. */

@@ -165,6 +165,11 @@ describe('what cannot be read', () => {
     expect(walk([text]).denial?.cause).toBe('response-too-large');
   });
 
+  test('strings are not looked into when nothing is watched', () => {
+    const rules = { keys: new Set<string>(), nameKeys: new Set<string>(), ignore: [] };
+    expect(walk([embed('[[[]]]')], { rules, maxDepth: 1 }).denial).toBeUndefined();
+  });
+
   test('JSON may be embedded sixteen times over, and no more', () => {
     let text = '{"slug":7}';
     const wrap = () => `["${text.replaceAll('\\', '\\u005c').replaceAll('"', '\\u0022')}"]`;

@@ -1,13 +1,11 @@
 import type { WalkRules } from '../../rules/walk-rules.ts';
+import { watchesAnything } from '../../rules/walker/options.ts';
 import { advance, isBlank, isWord, type Phase } from '../../rules/walker/syntax.ts';
 import { memberScope, nextIndex, notableKeys } from './scope.ts';
 import { Event, isInName, type Level, levelAt, pastValue, type State } from './state.ts';
 
 /** Stands for every character outside ASCII, and for each byte of one. */
 export const NON_ASCII = '\x80';
-
-/** Rules under which a scan follows the syntax and the outline, and looks into no string. */
-export const OUTLINE_ONLY: WalkRules = { keys: new Set(), nameKeys: new Set(), ignore: [] };
 
 const MAX_LEVELS = 4;
 const ASCII_ESCAPE = /^(?:0|00|00[0-7].?)$/;
@@ -73,7 +71,7 @@ function startScalar(cursor: Cursor, level: Level, phase: Phase): Move | undefin
   const isName = level.inner.values && !isWord(phase);
   if (phase === 'string') {
     if (isName) return become(cursor, { ...level, phase, role: 'name' }, Event.textStart);
-    return become(cursor, { ...level, phase, role: cursor.rules === OUTLINE_ONLY ? 'plain' : 'undecided' });
+    return become(cursor, { ...level, phase, role: watchesAnything(cursor.rules) ? 'undecided' : 'plain' });
   }
   // A bare number or word as a document has no closing mark, and the parser has its own view of what may follow.
   if (cursor.at === 0 && level.container === 'none') return undefined;

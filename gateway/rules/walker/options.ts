@@ -7,6 +7,11 @@ export const MAX_NAME_LENGTH = 16_384;
 /** How often JSON may be embedded in JSON. Each level reads the text once more, so this bounds the time. */
 export const MAX_EMBEDDING = 16;
 
+/** Under rules that watch nothing there is no reason to look into a string, so only the syntax is checked. */
+export function watchesAnything({ keys, nameKeys }: WalkRules): boolean {
+  return keys.size > 0 || nameKeys.size > 0;
+}
+
 /** Where a name was found. */
 export interface Place {
   /** The watched key, as written. */

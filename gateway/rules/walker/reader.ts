@@ -1,7 +1,7 @@
 import { getManyValues, none } from 'stream-chain/core';
 import { jsonParser, type Token, type TokenSource } from 'stream-json/core/parser.js';
 import { Denial } from '../denial.ts';
-import { MAX_EMBEDDING, MAX_NAME_LENGTH, type WalkOptions } from './options.ts';
+import { MAX_EMBEDDING, MAX_NAME_LENGTH, type WalkOptions, watchesAnything } from './options.ts';
 import type { Position, Watch } from './position.ts';
 import { ValidPrefix } from './valid-prefix.ts';
 
@@ -118,7 +118,7 @@ export class Reader {
   #decide(text: string): Denial | undefined {
     const first = text.search(NOT_BLANK);
     if (first === -1) return undefined;
-    if (text[first] !== '{' && text[first] !== '[') {
+    if ((text[first] !== '{' && text[first] !== '[') || !watchesAnything(this.#options.rules)) {
       this.#reading = 'nothing';
       return undefined;
     }
