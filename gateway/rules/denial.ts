@@ -30,8 +30,11 @@ export const ADVICE = {
   'slice-not-sendable':
     "The caller's slice cannot be written in the form that the upstream reads. " +
     'Narrow it with a scope header, or change the binding or the policy\'s "slice".',
+  'bad-session':
+    'The session id was not issued to this caller by this gateway, so the client was told to start a new session. ' +
+    'If it keeps happening, check that all replicas share one seal key.',
   'bad-seal':
-    'A session id, event id, task id or request state was not issued to this caller by this gateway. ' +
+    'An event id, task id or request state was not issued to this caller by this gateway. ' +
     'If callers are honest, check that all replicas share one seal key.',
   'boundary-violation':
     "The upstream answered with a stream outside the caller's slice. That is a bug in the server: it did not " +

@@ -1,0 +1,99 @@
+import { Denial } from '../rules/denial.ts';
+import { Json } from '../rules/json.ts';
+import type { Inspection } from './inspection.ts';
+import { JsonCheck } from './json-check.ts';
+import type { Member } from './outline.ts';
+
+export type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
+
+/** Bytes that may leave. The static methods below are the only ways to get them. */
+export class Inspected {
+  readonly chunks: readonly Buffer[];
+  readonly length: number;
+  /** The first violation, when the tool is in `shadow` and the bytes leave in spite of it. */
+  readonly shadowed: Denial | undefined;
+  readonly #check: JsonCheck | undefined;
+  #outline: readonly Member[] | undefined;
+
+  private constructor(chunks: readonly Buffer[], check?: JsonCheck, shadowed?: Denial) {
+    this.chunks = chunks;
+    this.length = chunks.reduce((sum, chunk) => sum + chunk.length, 0);
+    this.#check = check;
+    this.shadowed = shadowed;
+  }
+
+  /** The boundary check. It walks the JSON as it arrives, and throws the denial for the first thing wrong. */
+  static async json(source: Chunks, { slice, maxDepth, walks }: Inspection, lines = false): Promise<Inspected> {
+    let shadowed: Denial | undefined;
+    const noteFirst = (violation: Denial) => {
+      shadowed ??= violation;
+    };
+    const covers = (name: string) => slice.covers(name, 'read');
+    const checks = walks.map(
+      ({ rules, shadow }) =>
+        new JsonCheck({ rules, maxDepth, lines, covers, onViolation: shadow ? noteFirst : undefined }),
+    );
+    const chunks: Buffer[] = [];
+    for await (const chunk of source) {
+      chunks.push(chunk);
+      for (const check of checks) refuseOn(await check.write(chunk));
+    }
+    for (const check of checks) refuseOn(await check.end());
+    return new Inspected(chunks, checks[0], shadowed);
+  }
+
+  /** Bytes that are not walked: none at all, or those of an opaque tool or for a caller who holds every row. */
+  static opaque(chunks: readonly Buffer[], { opaque }: Inspection): Inspected {
+    if (opaque || chunks.every((chunk) => chunk.length === 0)) return new Inspected(chunks);
+    throw new Denial('response-opaque', { reason: 'the body is not JSON' });
+  }
+
+  /** Text that the gateway wrote. */
+  static own(text: string): Inspected {
+    return new Inspected([Buffer.from(text)]);
+  }
+
+  /** The members of the document, if it is one JSON object. */
+  get outline(): readonly Member[] | undefined {
+    this.#outline ??= this.#check?.outline();
+    return this.#outline;
+  }
+
+  /** Finds a member of the document, or a member of one, without reading the rest. */
+  locate(key: string, innerKey?: string): Member | undefined {
+    const member = this.outline?.find((each) => each.key === key);
+    return innerKey === undefined ? member : member?.members?.find((each) => each.key === innerKey);
+  }
+
+  member(key: string, innerKey?: string): Json | undefined {
+    const member = this.locate(key, innerKey);
+    return member && Json.ofChecked(Buffer.concat(this.#between(member.start, member.end)).toString());
+  }
+
+  /** A copy with some members' values replaced, and every other byte as it was. For protocol fields only. */
+  replacing(changes: readonly (readonly [Member, Json])[]): Inspected {
+    if (changes.length === 0) return this;
+    const chunks: Buffer[] = [];
+    let copied = 0;
+    for (const [{ start, end }, value] of changes.toSorted(([a], [b]) => a.start - b.start)) {
+      chunks.push(...this.#between(copied, start), Buffer.from(value.raw));
+      copied = end;
+    }
+    return new Inspected(chunks.concat(this.#between(copied, this.length)), undefined, this.shadowed);
+  }
+
+  #between(start: number, end: number): Buffer[] {
+    const parts: Buffer[] = [];
+    let offset = 0;
+    for (const chunk of this.chunks) {
+      if (offset < end && offset + chunk.length > start)
+        parts.push(chunk.subarray(Math.max(0, start - offset), end - offset));
+      offset += chunk.length;
+    }
+    return parts;
+  }
+}
+
+function refuseOn(denial: Denial | undefined): void {
+  if (denial) throw denial;
+}

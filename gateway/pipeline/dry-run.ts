@@ -1,0 +1,54 @@
+import { Inspected } from '../inspect/inspected.ts';
+import { inspectionOf } from '../inspect/inspection.ts';
+import { hideNotFound } from '../inspect/not-found.ts';
+import { jsonArguments } from '../rules/arguments.ts';
+import { authorize } from '../rules/authorize.ts';
+import { Denial } from '../rules/denial.ts';
+import { RoleGrants } from '../rules/graph.ts';
+import { Json } from '../rules/json.ts';
+import type { Grant } from '../rules/names.ts';
+import type { Policy } from '../rules/policy.ts';
+import { tenantPrincipal } from '../rules/principal.ts';
+import { Rulebook } from '../rules/rulebook.ts';
+import { allowed } from './visit.ts';
+
+/** A policy is judged without the settings, so under the default `limits.depth`. */
+const MAX_DEPTH = 512;
+
+export interface DryRun {
+  readonly policy: Policy;
+  readonly classes: readonly string[];
+  readonly grants: readonly Grant[];
+  readonly tool: string;
+  readonly argumentsJson: string;
+  /** The tool's payload, if the answer is to be judged too. */
+  readonly responseJson?: string | undefined;
+}
+
+/** Judges an imagined call by the code that judges real ones. Gives nothing if it is allowed. */
+export async function dryRun({
+  policy,
+  classes,
+  grants,
+  tool,
+  argumentsJson,
+  responseJson,
+}: DryRun): Promise<Denial | undefined> {
+  const rulebook = new Rulebook(policy, MAX_DEPTH);
+  const caller = { issuer: '', subject: '', classes, scopePrefix: undefined };
+  const store = { version: 0, roles: new RoleGrants(), binding: () => ({ tenant: '', grants }) };
+  const body = Json.parse(argumentsJson, MAX_DEPTH);
+  if ('problem' in body) return new Denial('argument-not-allowed', { reason: `the arguments' JSON ${body.problem}` });
+  try {
+    const principal = allowed(tenantPrincipal(caller, [], policy, store));
+    const call = { targets: rulebook.named('tool', tool), arguments: jsonArguments(body), carrier: 'json' } as const;
+    const permit = allowed(authorize(rulebook, principal, call));
+    if (responseJson === undefined) return undefined;
+    const inspection = inspectionOf(rulebook, principal, permit, 'body');
+    hideNotFound(await Inspected.json([Buffer.from(responseJson)], inspection), inspection);
+    return undefined;
+  } catch (thrown) {
+    if (thrown instanceof Denial) return thrown;
+    throw thrown;
+  }
+}

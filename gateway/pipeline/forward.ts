@@ -1,0 +1,30 @@
+import { decompressed } from '../inspect/decompress.ts';
+import type { Permit } from '../rules/authorize.ts';
+import { UpstreamFailure } from '../upstream/failure.ts';
+import type { UpstreamRequest } from '../upstream/upstream.ts';
+import type { ResponseHead, UpstreamCall } from '../upstream/upstream-call.ts';
+import type { Visit } from './visit.ts';
+
+/** What the upstream said, before any of it has been checked. */
+export interface Answer extends ResponseHead {
+  readonly call: UpstreamCall;
+  readonly body: AsyncIterable<Buffer>;
+}
+
+/** Sends a permitted request. Its headers have been through the allowlist; ours are set last, over them. */
+export function forward(visit: Visit, permit: Permit, request: UpstreamRequest): UpstreamCall {
+  const { upstream, settings } = visit.stages;
+  const headers = Object.assign(request.headers, settings.upstream.headers);
+  headers['accept-encoding'] = 'identity';
+  for (const [name, value] of permit.headers) headers[name] = value;
+  const call = upstream.send(request);
+  visit.owns(call);
+  return call;
+}
+
+export async function answerTo(call: UpstreamCall): Promise<Answer> {
+  const { status, headers } = await call.head();
+  // Passed on, it would send the client off to refresh a token that the upstream never saw.
+  if (status === 401) throw new UpstreamFailure(502, 'the upstream answered 401: check "upstream.headers"');
+  return { status, headers, call, body: decompressed(call, headers['content-encoding']) };
+}

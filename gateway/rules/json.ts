@@ -1,0 +1,169 @@
+const QUOTE = 0x22;
+const BACKSLASH = 0x5c;
+const SPACE = /[^ \t\r\n]/g;
+const END_OF_SCALAR = /[ \t\r\n,\]}]|$/g;
+
+/**
+ * A value inside valid JSON text. It is read in place and on demand, so that what is not changed keeps its
+ * spelling: `JSON.parse` and `JSON.stringify` would round large integers.
+ */
+export class Json {
+  readonly raw: string;
+  #members: Map<string, Json> | undefined;
+
+  private constructor(raw: string) {
+    this.raw = raw;
+  }
+
+  /** Reads text that every parser would read alike: valid, with no repeated key, and at most `maxDepth` deep. */
+  static parse(text: string, maxDepth: number): Json | { readonly problem: string } {
+    try {
+      const problem = structuralProblem(text, maxDepth);
+      if (problem) return { problem };
+      JSON.parse(text);
+    } catch {
+      return { problem: 'is not valid JSON' };
+    }
+    return new Json(text.trim());
+  }
+
+  /** For one value that a parser has already accepted. Of a repeated key, the last is read. */
+  static ofChecked(text: string): Json {
+    return new Json(text);
+  }
+
+  static of(value: unknown): Json {
+    return new Json(JSON.stringify(value));
+  }
+
+  static object(members: Iterable<readonly [string, Json]>): Json {
+    return new Json(`{${Array.from(members, ([key, value]) => `${JSON.stringify(key)}:${value.raw}`).join(',')}}`);
+  }
+
+  static array(items: readonly Json[]): Json {
+    return new Json(`[${items.map((item) => item.raw).join(',')}]`);
+  }
+
+  get isObject(): boolean {
+    return this.raw.startsWith('{');
+  }
+
+  get isArray(): boolean {
+    return this.raw.startsWith('[');
+  }
+
+  /** The value, if it is a string. */
+  get string(): string | undefined {
+    return this.raw.startsWith('"') ? unquote(this.raw) : undefined;
+  }
+
+  /** A string's value, or a number or boolean as it is written. */
+  get scalar(): string | undefined {
+    return this.isObject || this.isArray || this.raw === 'null' ? undefined : (this.string ?? this.raw);
+  }
+
+  /** Empty unless it is an object. */
+  get members(): ReadonlyMap<string, Json> {
+    if (this.#members) return this.#members;
+    this.#members = new Map();
+    const parts = this.isObject ? split(this.raw) : [];
+    for (let index = 0; index < parts.length; index += 2) {
+      this.#members.set(unquote(parts[index] as string), new Json(parts[index + 1] as string));
+    }
+    return this.#members;
+  }
+
+  /** Empty unless it is an array. */
+  get items(): Json[] {
+    return this.isArray ? split(this.raw).map((raw) => new Json(raw)) : [];
+  }
+
+  get(...path: readonly string[]): Json | undefined {
+    return path.reduce<Json | undefined>((parent, key) => parent?.members.get(key), this);
+  }
+
+  /** A copy with the member at `path` set, or removed. Missing objects on the way are created. */
+  with([key, ...rest]: readonly string[], value: Json | undefined): Json {
+    if (key === undefined) return value ?? this;
+    const members = new Map(this.members);
+    const child = rest.length > 0 ? (members.get(key) ?? Json.of({})).with(rest, value) : value;
+    if (child?.raw === members.get(key)?.raw) return this;
+    if (child) members.set(key, child);
+    else members.delete(key);
+    return Json.object(members);
+  }
+
+  /** Changes or drops each member or item. Gives this very value if nothing changed. */
+  map(change: (value: Json, key: string) => Json | undefined): Json {
+    const before = this.isObject ? [...this.members] : this.items.map((item, index) => [`${index}`, item] as const);
+    const after = before.flatMap(([key, value]) => {
+      const changed = change(value, key);
+      return changed ? [[key, changed] as const] : [];
+    });
+    if (after.length === before.length && after.every(([, value], index) => value === before[index]?.[1])) return this;
+    return this.isObject ? Json.object(after) : Json.array(after.map(([, value]) => value));
+  }
+}
+
+function unquote(raw: string): string {
+  return raw.includes('\\') ? (JSON.parse(raw) as string) : raw.slice(1, -1);
+}
+
+/** The items of an array, or the keys and values of an object in turn. */
+function split(container: string): string[] {
+  const parts: string[] = [];
+  for (let start = find(SPACE, container, 1); start < container.length - 1; ) {
+    const end = endOfValue(container, start);
+    parts.push(container.slice(start, end));
+    start = find(SPACE, container, find(SPACE, container, end) + 1);
+  }
+  return parts;
+}
+
+function find(pattern: RegExp, text: string, from: number): number {
+  pattern.lastIndex = from;
+  return pattern.exec(text)?.index ?? text.length;
+}
+
+function endOfValue(text: string, start: number): number {
+  if (!'"[{'.includes(text.charAt(start))) return find(END_OF_SCALAR, text, start);
+  let depth = 0;
+  let at = start;
+  do {
+    const character = text[at];
+    if (character === '[' || character === '{') depth++;
+    else if (character === ']' || character === '}') depth--;
+    at = character === '"' ? endOfString(text, at) : at + 1;
+  } while (depth > 0);
+  return at;
+}
+
+function endOfString(text: string, start: number): number {
+  let at = start + 1;
+  while (at < text.length && text.charCodeAt(at) !== QUOTE) at += text.charCodeAt(at) === BACKSLASH ? 2 : 1;
+  return at + 1;
+}
+
+/** Looks for the two faults that `JSON.parse` lets pass. The text need not be valid. */
+function structuralProblem(text: string, maxDepth: number): string | undefined {
+  const open: (Set<string> | undefined)[] = [];
+  let lastString = '""';
+  for (let at = 0; at < text.length; at++) {
+    const character = text[at];
+    if (character === '"') {
+      lastString = text.slice(at, endOfString(text, at));
+      at += lastString.length - 1;
+    } else if (character === '[' || character === '{') {
+      if (open.push(character === '{' ? new Set() : undefined) > maxDepth) return `nests deeper than ${maxDepth}`;
+    } else if (character === ']' || character === '}') {
+      open.pop();
+    } else if (character === ':') {
+      const keys = open.at(-1);
+      const key = unquote(lastString);
+      if (!keys) return 'is not valid JSON';
+      if (keys.has(key)) return `repeats the key ${JSON.stringify(key.slice(0, 64))}`;
+      keys.add(key);
+    }
+  }
+  return undefined;
+}

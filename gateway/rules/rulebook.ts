@@ -1,0 +1,92 @@
+import { type Argument, pathArguments } from './arguments.ts';
+import { readingsOf } from './path-safety.ts';
+import type { Passthrough, Policy, Rule } from './policy.ts';
+import { Watchlists } from './watchlists.ts';
+
+/** A rule that a request falls under, with the arguments that its path or URI gives that rule. */
+export interface Target {
+  readonly rule: Rule;
+  readonly parameters: readonly Argument[];
+}
+
+/** One policy, and the look-ups that requests make in it. A look-up that finds nothing gives an empty list. */
+export class Rulebook {
+  readonly policy: Policy;
+  readonly maxDepth: number;
+  readonly watchlists: Watchlists;
+  /** Every header that carries a slice under some rule, with `_` read as `-`, as CGI-style servers do. */
+  readonly sliceHeaders: ReadonlySet<string>;
+
+  constructor(policy: Policy, maxDepth: number) {
+    this.policy = policy;
+    this.maxDepth = maxDepth;
+    this.watchlists = new Watchlists(policy);
+    const spellers = [
+      policy,
+      ...policy.tools.values(),
+      ...policy.prompts.values(),
+      ...policy.resources.map((r) => r.rule),
+    ];
+    this.sliceHeaders = new Set(['x-stream-slice', ...spellers.map(({ slice }) => slice.header.replaceAll('_', '-'))]);
+  }
+
+  /** A rule by the name it has in the policy. */
+  rule(kind: Rule['kind'], name: string): Rule | undefined {
+    if (kind === 'resource') return this.policy.resources.find(({ rule }) => rule.name === name)?.rule;
+    return (kind === 'tool' ? this.policy.tools : this.policy.prompts).get(name);
+  }
+
+  named(kind: Rule['kind'], name: string): Target[] {
+    const rule = this.rule(kind, name);
+    return rule ? [{ rule, parameters: [] }] : [];
+  }
+
+  /** The rules for a safe URI: those it matches exactly, then any that a lenient server might serve instead. */
+  resource(uri: string): Target[] {
+    const candidates = this.policy.resources.map(({ template, rule }) => ({ pattern: template, rule }));
+    return targets(candidates, uri);
+  }
+
+  /** The same for a plain route's safe path. */
+  route(method: string, path: string): Target[] {
+    const routes = this.policy.routes.filter(({ route }) => route.method === method);
+    return this.#resemblesMcp(path)
+      ? []
+      : targets(
+          routes.map(({ route, rule }) => ({ pattern: route, rule })),
+          path,
+        );
+  }
+
+  /** The passthrough entries for a safe path. There are none if a server might take it for anything inspected. */
+  passthrough(method: string, path: string): Passthrough[] {
+    const { passthrough, routes } = this.policy;
+    if (!passthrough.some(({ route }) => route.method === method && route.match(path))) return [];
+    const readings = readingsOf(path);
+    const resembles = ({ route }: Pick<Passthrough, 'route'>) =>
+      route.method === method && readings.some((reading) => route.matchLoosely(reading));
+    return this.#resemblesMcp(path) || routes.some(resembles) ? [] : passthrough.filter(resembles);
+  }
+
+  #resemblesMcp(path: string): boolean {
+    const plain = (text: string) => text.toLowerCase().replace(/\/$/, '');
+    return readingsOf(path).some((reading) => plain(decodeURIComponent(reading)) === plain(this.policy.mcpPath));
+  }
+}
+
+type Pattern = Pick<Policy['routes'][number]['route'], 'match' | 'matchLoosely'>;
+
+function targets(candidates: readonly { pattern: Pattern; rule: Rule }[], text: string): Target[] {
+  const exact: Target[] = [];
+  const loose: Target[] = [];
+  const readings = readingsOf(text);
+  for (const { pattern, rule } of candidates) {
+    const parameters = pattern.match(text);
+    if (parameters) exact.push({ rule, parameters: pathArguments(parameters) });
+    for (const reading of parameters ? readings.slice(1) : readings) {
+      const others = pattern.matchLoosely(reading);
+      if (others) loose.push({ rule, parameters: pathArguments(others) });
+    }
+  }
+  return exact.length > 0 ? [...exact, ...loose] : [];
+}

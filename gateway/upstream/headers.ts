@@ -1,0 +1,49 @@
+export type ReceivedHeaders = Readonly<Record<string, string | string[] | undefined>>;
+export type Headers = Record<string, string>;
+
+const TRACING = ['traceparent', 'tracestate'];
+const WEBSOCKET = ['key', 'version', 'accept', 'protocol', 'extensions'].map((name) => `sec-websocket-${name}`);
+/** Only a route that is not inspected carries bodies as they are. */
+const AS_IS = ['content-type', 'content-length', 'content-encoding', ...WEBSOCKET];
+
+const REQUEST = ['accept', 'accept-language', 'last-event-id', ...TRACING];
+const RESPONSE = ['content-type', 'content-language', 'retry-after', 'allow', ...TRACING];
+/** These can hold a stream's name, so they go only with an answer that may leave unchecked. */
+const OPAQUE = ['location', 'content-disposition'];
+
+const ALLOWED = {
+  request: REQUEST,
+  response: RESPONSE,
+  'opaque-response': [...RESPONSE, ...OPAQUE],
+  'passthrough-request': [...REQUEST, ...AS_IS, 'accept-encoding', 'transfer-encoding'],
+  'passthrough-response': [...RESPONSE, ...OPAQUE, ...AS_IS],
+};
+
+/** Decides which headers cross the gateway. Everything else, a caller's token and cookies among it, stops here. */
+export class HeaderAllowlist {
+  readonly #allowed: ReadonlyMap<string, ReadonlySet<string>>;
+
+  constructor(forwardHeaders: readonly string[]) {
+    this.#allowed = new Map(
+      Object.entries(ALLOWED).map(([way, names]) => [way, new Set([...names, ...forwardHeaders])]),
+    );
+  }
+
+  /** `sliceHeaders` never cross, in any spelling. Nor does a session id, which the MCP front end seals or opens. */
+  pick(way: keyof typeof ALLOWED, received: ReceivedHeaders, sliceHeaders: ReadonlySet<string>): Headers {
+    const allowed = this.#allowed.get(way);
+    const picked: Headers = {};
+    for (const name in received) {
+      const value = received[name];
+      if (value === undefined || !(allowed?.has(name) || isMcpHeader(name))) continue;
+      const spelling = name.replaceAll('_', '-');
+      if (spelling === 'mcp-session-id' || sliceHeaders.has(spelling)) continue;
+      picked[name] = typeof value === 'string' ? value : value.join(', ');
+    }
+    return picked;
+  }
+}
+
+function isMcpHeader(name: string): boolean {
+  return name.startsWith('mcp-');
+}
