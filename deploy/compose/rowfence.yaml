@@ -1,0 +1,9 @@
+listen: 0.0.0.0:8080
+admin: 127.0.0.1:9090
+resource: http://127.0.0.1:8080/mcp
+state: /var/lib/rowfence
+upstream:
+  url: http://fleet:3000
+issuers:
+  # Trusts "rowfence token mint". Put your identity provider here before it guards real data.
+  - local: true
