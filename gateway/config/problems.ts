@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import { InputError } from './input-error.ts';
 import { suggestion } from './nearest.ts';
+import { printable } from './printable.ts';
 
 export type Path = readonly PropertyKey[];
 
@@ -34,11 +35,7 @@ export function problemsError(file: string, problems: readonly Problem[]): Input
 export function formatProblem(file: string, { line, path, message }: Problem): string {
   const steps = path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${String(step)}`));
   const place = steps.join('').replace(/^\./, '');
-  return `${file}:${line}: ${place && `${place}: `}${message}`.replace(/[\p{C}\p{Zl}\p{Zp}]/gu, encodeControl);
-}
-
-function encodeControl(character: string): string {
-  return `\\u{${character.codePointAt(0)?.toString(16)}}`;
+  return printable(`${file}:${line}: ${place && `${place}: `}${message}`);
 }
 
 /** Plain words for the validator's generic complaints. A schema's own message wins over these. */

@@ -31,16 +31,17 @@ export function openYamlFile<T>(file: string, schema: z.ZodType<T>, environment?
   if (tree.root === null) throw new InputError(`${file}:1: the file is empty: write its content, or name another file`);
   const values = new YamlValues(tree, Shape.of(schema), environment);
   const result = schema.safeParse(values.value, { error: describeIssue });
-  if (result.success && tree.problems.length === 0) {
+  const unread = [...tree.problems, ...values.unresolved];
+  if (result.success && unread.length === 0) {
     return { data: result.data, bytes, lineOf: (path) => values.lineOf(path) };
   }
-  // A value that could not be read is not also reported as invalid.
-  const reported = new Set(tree.problems.map(({ path }) => JSON.stringify(path)));
+  // A value whose variable is not set is not also reported as invalid.
+  const reported = new Set(values.unresolved.map(({ path }) => JSON.stringify(path)));
   const invalid = (result.error?.issues ?? [])
     .flatMap(specificIssues)
     .filter(({ path }) => !reported.has(JSON.stringify(path)))
     .map(({ path, message }) => ({ line: values.lineOf(path), path, message }));
-  throw problemsError(file, [...tree.problems, ...invalid]);
+  throw problemsError(file, [...unread, ...invalid]);
 }
 
 function readUtf8(file: string): Buffer {

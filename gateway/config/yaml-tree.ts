@@ -14,8 +14,9 @@ import { type Path, type Problem, problemsError } from './problems.ts';
 import { syntaxAdvice } from './yaml-syntax.ts';
 
 const MOST_DEPTH = 200;
-/** How many characters aliases may stand for, in all. */
-const MOST_EXPANSION = 8_000_000;
+/** How many characters aliases may stand for: so many, and so many more for each one in the file. */
+const FREE_EXPANSION = 500_000;
+const EXPANSION_PER_CHARACTER = 20;
 
 /** A map's member: its key's line, and its value, which may be an alias. */
 export interface Member {
@@ -31,10 +32,12 @@ export class YamlTree {
   readonly #file: string;
   readonly #lines = new LineCounter();
   readonly #targets = new Map<Alias, Node>();
+  readonly #mostExpansion: number;
   #expansion = 0;
 
   constructor(file: string, text: string) {
     this.#file = file;
+    this.#mostExpansion = FREE_EXPANSION + EXPANSION_PER_CHARACTER * text.length;
     const document = parseDocument(text, {
       lineCounter: this.#lines,
       prettyErrors: false,
@@ -77,8 +80,8 @@ export class YamlTree {
     const target = this.#targets.get(node);
     const [start = 0, end = 0] = target?.range ?? [];
     this.#expansion += end - start + 1;
-    if (this.#expansion > MOST_EXPANSION) {
-      this.#refuse(node, `aliases expand to more than ${MOST_EXPANSION} characters: write the values out`);
+    if (this.#expansion > this.#mostExpansion) {
+      this.#refuse(node, `aliases expand to more than ${this.#mostExpansion} characters: write the values out`);
     }
     return target;
   }

@@ -1,6 +1,6 @@
 import { isMap, isScalar, isSeq, type Scalar, type YAMLMap } from 'yaml';
 import { suggestion } from './nearest.ts';
-import type { Path } from './problems.ts';
+import type { Path, Problem } from './problems.ts';
 import type { Shape } from './shape.ts';
 import type { YamlTree } from './yaml-tree.ts';
 
@@ -14,6 +14,8 @@ export class YamlValues {
   readonly #tree: YamlTree;
   readonly #environment: Environment | undefined;
   readonly #lines = new Map<unknown, Map<PropertyKey, number>>();
+  /** Variables that could not be filled in. */
+  readonly unresolved: Problem[] = [];
   readonly value: unknown;
 
   constructor(tree: YamlTree, shape: Shape, environment: Environment | undefined) {
@@ -88,7 +90,7 @@ export class YamlValues {
       const message = name
         ? `the environment variable ${name} is not set: set it, or write the value here`
         : `write a variable as \${NAME}, with no default, or the characters themselves as $\${`;
-      this.#tree.problems.push({ line: this.#tree.lineOf(node), path, message });
+      this.unresolved.push({ line: this.#tree.lineOf(node), path, message });
       return reference;
     });
   }

@@ -1,0 +1,32 @@
+// A step of the build: writes the JSON Schemas that editors use to complete and check the two files.
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { z } from 'zod';
+import { policySchema } from './policy-schema.ts';
+import { settingsSchema } from './settings-schema.ts';
+
+const REFERENCE = '\\$\\{[A-Za-z_]\\w*\\}';
+
+type Override = NonNullable<NonNullable<Parameters<typeof z.toJSONSchema>[1]>['override']>;
+
+/** An editor sees `${NAME}` where the gateway sees a number or a well-formed text. */
+const allowReferences: Override = ({ jsonSchema: schema, path }) => {
+  const isStrict =
+    schema.type === 'integer' || schema.type === 'boolean' || schema.pattern || (schema.minLength ?? 0) > 1;
+  if (!isStrict || path.at(-1) === 'propertyNames') return;
+  // What editors show stays outside the choice.
+  const { description, default: fallback, ...strict } = schema;
+  for (const keyword of Object.keys(strict)) delete schema[keyword];
+  schema.anyOf = [strict, { type: 'string', pattern: REFERENCE }];
+};
+
+const options = { io: 'input', target: 'draft-7' } as const;
+const schemas = {
+  rowfence: z.toJSONSchema(settingsSchema, { ...options, override: allowReferences }),
+  policy: z.toJSONSchema(policySchema, options),
+};
+
+const folder = new URL('../schemas/', import.meta.url);
+mkdirSync(folder, { recursive: true });
+for (const [name, schema] of Object.entries(schemas)) {
+  writeFileSync(new URL(`${name}.schema.json`, folder), `${JSON.stringify(schema, undefined, 2)}\n`);
+}
