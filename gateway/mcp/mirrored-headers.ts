@@ -1,0 +1,24 @@
+import type { Json } from '../rules/json.ts';
+import type { Headers } from '../upstream/headers.ts';
+
+const encodeHeaderValue = (text: string) =>
+  /^(?!=\?)[\x21-\x7e]+$/.test(text) ? text : `=?base64?${Buffer.from(text).toString('base64')}?=`;
+
+/** The parts of a request that revision 2026-07-28 repeats in headers. `inputSchema` is the called tool's. */
+export function mirroredHeaders(method: string, params: Json, inputSchema: Json | undefined): Headers {
+  const name = params.get(method.startsWith('resources/') ? 'uri' : 'name')?.string;
+  return {
+    'mcp-method': method,
+    ...(name === undefined ? {} : { 'mcp-name': encodeHeaderValue(name) }),
+    ...Object.fromEntries(markedArguments(inputSchema, params.get('arguments'))),
+  };
+}
+
+function markedArguments(schema: Json | undefined, value: Json | undefined): [string, string][] {
+  return [...(value?.members ?? [])].flatMap(([key, member]): [string, string][] => {
+    const property = schema?.get('properties', key);
+    const header = property?.get('x-mcp-header')?.string;
+    if (header === undefined || member.scalar === undefined) return markedArguments(property, member);
+    return [[`mcp-param-${header.toLowerCase()}`, encodeHeaderValue(member.scalar)]];
+  });
+}
