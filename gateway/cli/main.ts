@@ -43,6 +43,7 @@ try {
   } else {
     const expected = error instanceof InputError || (error instanceof Error && 'syscall' in error);
     console.error(expected ? `rowfence: ${error.message}` : error);
-    process.exitCode = 2;
+    // Whatever the command had opened before it failed would keep the process alive.
+    process.stderr.write('', () => process.stdout.write('', () => process.exit(2)));
   }
 }

@@ -3,7 +3,6 @@ export const RPC_CODES = { parse: -32700, invalid: -32600, headerMismatch: -3202
 
 const CLASSES = {
   400: 'bad-request',
-  408: 'request-timeout',
   413: 'request-too-large',
   415: 'unsupported-media-type',
   503: 'unavailable',

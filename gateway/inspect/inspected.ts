@@ -6,6 +6,9 @@ import type { Member } from './outline.ts';
 
 export type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
 
+/** A member, and the value to put in its place. */
+export type Change = readonly [Member, Json];
+
 /** Bytes that may leave. The static methods below are the only ways to get them. */
 export class Inspected {
   readonly chunks: readonly Buffer[];
@@ -43,9 +46,15 @@ export class Inspected {
   }
 
   /** Bytes that are not walked: none at all, or those of an opaque tool or for a caller who holds every row. */
-  static opaque(chunks: readonly Buffer[], { opaque }: Inspection): Inspected {
+  static opaque(chunks: readonly Buffer[], { opaque }: Pick<Inspection, 'opaque'>): Inspected {
     if (opaque || chunks.every((chunk) => chunk.length === 0)) return new Inspected(chunks);
     throw new Denial('response-opaque', { reason: 'the body is not JSON' });
+  }
+
+  /** An opaque tool's event. It need not be JSON, but is checked as far as it is, like a string inside JSON. */
+  static async text(bytes: Buffer, inspection: Inspection): Promise<Inspected> {
+    const { shadowed } = await Inspected.json([Buffer.from(JSON.stringify(bytes.toString()))], inspection);
+    return new Inspected([bytes], undefined, shadowed);
   }
 
   /** Text that the gateway wrote. */
@@ -61,17 +70,21 @@ export class Inspected {
 
   /** Finds a member of the document, or a member of one, without reading the rest. */
   locate(key: string, innerKey?: string): Member | undefined {
-    const member = this.outline?.find((each) => each.key === key);
-    return innerKey === undefined ? member : member?.members?.find((each) => each.key === innerKey);
+    const member = only(this.outline, key);
+    return innerKey === undefined ? member : only(member?.members, innerKey);
   }
 
   member(key: string, innerKey?: string): Json | undefined {
     const member = this.locate(key, innerKey);
-    return member && Json.ofChecked(Buffer.concat(this.#between(member.start, member.end)).toString());
+    return member && this.read(member);
+  }
+
+  read({ start, end }: Member): Json {
+    return Json.ofChecked(Buffer.concat(this.#between(start, end)).toString());
   }
 
   /** A copy with some members' values replaced, and every other byte as it was. For protocol fields only. */
-  replacing(changes: readonly (readonly [Member, Json])[]): Inspected {
+  replacing(changes: readonly Change[]): Inspected {
     if (changes.length === 0) return this;
     const chunks: Buffer[] = [];
     let copied = 0;
@@ -92,6 +105,17 @@ export class Inspected {
     }
     return parts;
   }
+}
+
+/** Clients differ on which of two members of one name they read, so the gateway cannot go by either. */
+function only(members: readonly Member[] | undefined, key: string): Member | undefined {
+  let found: Member | undefined;
+  for (const member of members ?? []) {
+    if (member.key !== key) continue;
+    if (found) throw new Denial('response-unreadable', { reason: `the key "${key}" is repeated` });
+    found = member;
+  }
+  return found;
 }
 
 function refuseOn(denial: Denial | undefined): void {

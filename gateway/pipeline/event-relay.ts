@@ -62,6 +62,8 @@ export class EventRelay {
     for await (const chunk of this.#answer.body) {
       for (const event of splitter.feed(chunk)) await this.#pass(event);
       splitter.released();
+      // Servers leave a replayed stream open after its response.
+      if (this.#dialect.stream === 'resumed' && !visit.pendingId) return;
     }
     for (const event of splitter.end()) await this.#pass(event);
     if (visit.pendingId && this.#dialect.stream === 'call')

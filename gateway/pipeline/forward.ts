@@ -5,6 +5,9 @@ import type { UpstreamRequest } from '../upstream/upstream.ts';
 import type { ResponseHead, UpstreamCall } from '../upstream/upstream-call.ts';
 import type { Visit } from './visit.ts';
 
+/** Passed on, the upstream's 401 would send the client off to refresh a token that the upstream never saw. */
+export const UNAUTHORIZED = new UpstreamFailure(502, 'the upstream answered 401: check "upstream.headers"');
+
 /** What the upstream said, before any of it has been checked. */
 export interface Answer extends ResponseHead {
   readonly call: UpstreamCall;
@@ -24,7 +27,6 @@ export function forward(visit: Visit, permit: Permit, request: UpstreamRequest):
 
 export async function answerTo(call: UpstreamCall): Promise<Answer> {
   const { status, headers } = await call.head();
-  // Passed on, it would send the client off to refresh a token that the upstream never saw.
-  if (status === 401) throw new UpstreamFailure(502, 'the upstream answered 401: check "upstream.headers"');
+  if (status === 401) throw UNAUTHORIZED;
   return { status, headers, call, body: decompressed(call, headers['content-encoding']) };
 }

@@ -33,7 +33,8 @@ export async function release(visit: Visit, principal: Principal, answer: Answer
 
   if (media === 'events') return new EventRelay(visit, answer, headers, dialect).run();
   if (status >= 400 && media === 'other') return releaseEmptyError(visit, answer, headers);
-  if (opaque && inspection.unrestricted) return pipe(visit, answer, headers, inspection);
+  const needsReading = media !== 'other' && dialect.surface === 'message';
+  if (opaque && inspection.unrestricted && !needsReading) return pipe(visit, answer, headers, inspection);
 
   const source = held(visit, answer.body);
   if (media === 'other') {

@@ -43,6 +43,8 @@ export class Visit implements Denied {
   inspectedBytes = 0;
   /** It is a stream that would never end by itself, so a shutdown does not wait for it. */
   standing = false;
+  /** It became a WebSocket, so no HTTP answer can follow. */
+  switched = false;
   #call: Pick<UpstreamCall, 'abort'> | undefined;
   #stopped = false;
   #draining = false;
@@ -88,6 +90,11 @@ export class Visit implements Denied {
     return this.lastPrincipal;
   }
 
+  /** The principal of a request that has been let through, as of its latest event. */
+  get lastAdmitted(): Principal {
+    return allowed(this.lastPrincipal ?? new Denial('token-missing'));
+  }
+
   /** A share of the buffer budget, given back by {@link release}. */
   lease(): Lease {
     const lease = this.stages.budget.lease(this.caller?.tenant ?? '');
@@ -115,6 +122,11 @@ export class Visit implements Denied {
     if (this.#draining) this.stop();
   }
 
+  switchesProtocol(): void {
+    this.switched = true;
+    this.becomesStanding();
+  }
+
   /** The gateway is shutting down: a call may finish, but a standing stream ends. */
   drain(): void {
     this.#draining = true;
@@ -127,6 +139,7 @@ export class Visit implements Denied {
       await way();
     } catch (thrown) {
       this.stop();
+      if (this.switched) this.outlet.cut();
       await this.#refuse(thrown);
     }
   }

@@ -10,6 +10,7 @@ const END_OF_SCALAR = /[ \t\r\n,\]}]|$/g;
 export class Json {
   readonly raw: string;
   #members: Map<string, Json> | undefined;
+  #repeatsKey = false;
 
   private constructor(raw: string) {
     this.raw = raw;
@@ -70,6 +71,7 @@ export class Json {
     for (let index = 0; index < parts.length; index += 2) {
       this.#members.set(unquote(parts[index] as string), new Json(parts[index + 1] as string));
     }
+    this.#repeatsKey = this.#members.size * 2 < parts.length;
     return this.#members;
   }
 
@@ -93,14 +95,15 @@ export class Json {
     return Json.object(members);
   }
 
-  /** Changes or drops each member or item. Gives this very value if nothing changed. */
+  /** Changes or drops each member or item. Gives this very value if `change` saw all of it and kept it. */
   map(change: (value: Json, key: string) => Json | undefined): Json {
     const before = this.isObject ? [...this.members] : this.items.map((item, index) => [`${index}`, item] as const);
     const after = before.flatMap(([key, value]) => {
       const changed = change(value, key);
       return changed ? [[key, changed] as const] : [];
     });
-    if (after.length === before.length && after.every(([, value], index) => value === before[index]?.[1])) return this;
+    const kept = after.length === before.length && after.every(([, value], index) => value === before[index]?.[1]);
+    if (kept && !this.#repeatsKey) return this;
     return this.isObject ? Json.object(after) : Json.array(after.map(([, value]) => value));
   }
 }

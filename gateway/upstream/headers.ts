@@ -15,7 +15,7 @@ const ALLOWED = {
   request: REQUEST,
   response: RESPONSE,
   'opaque-response': [...RESPONSE, ...OPAQUE],
-  'passthrough-request': [...REQUEST, ...AS_IS, 'accept-encoding', 'transfer-encoding'],
+  'passthrough-request': [...REQUEST, ...AS_IS, 'accept-encoding'],
   'passthrough-response': [...RESPONSE, ...OPAQUE, ...AS_IS],
 };
 

@@ -16,8 +16,7 @@ export interface ResponseHead {
  * for each answer would cost more than checking a small one.
  */
 export class UpstreamCall implements Dispatcher.DispatchHandler, AsyncIterableIterator<Buffer> {
-  /** Whether the request may have reached the upstream. */
-  sent = false;
+  #sent = false;
   readonly #queue: Buffer[] = [];
   #queuedBytes = 0;
   #head: ResponseHead | undefined;
@@ -30,6 +29,11 @@ export class UpstreamCall implements Dispatcher.DispatchHandler, AsyncIterableIt
   constructor(timeoutMs: number) {
     const timedOut = () => this.abort(new UpstreamFailure(504, `no complete answer within ${timeoutMs} ms`));
     this.#timer = setTimeout(timedOut, timeoutMs);
+  }
+
+  /** The request may have reached the upstream, which has not begun to answer. */
+  get mayBeRunning(): boolean {
+    return this.#sent && !this.#head;
   }
 
   async head(): Promise<ResponseHead> {
@@ -76,7 +80,7 @@ export class UpstreamCall implements Dispatcher.DispatchHandler, AsyncIterableIt
   onRequestStart(controller: Dispatcher.DispatchController): void {
     this.#controller = controller;
     if (this.#failure) controller.abort(new Error('aborted by the gateway'));
-    else this.sent = true;
+    else this.#sent = true;
   }
 
   onResponseStart(_controller: Dispatcher.DispatchController, status: number, headers: ReceivedHeaders): void {

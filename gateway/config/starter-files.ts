@@ -1,0 +1,29 @@
+export const STARTER_SETTINGS = `# Where the gateway listens, which server it guards, and whose tokens it accepts.
+listen: 127.0.0.1:8080
+admin: 127.0.0.1:9090 # /healthz, /readyz and /metrics
+resource: http://127.0.0.1:8080/mcp # the public URL, and the audience of tokens
+policy: policy.yaml
+state: .rowfence # holds private keys: keep it out of version control
+upstream:
+  url: http://127.0.0.1:3000
+issuers:
+  # Trusts "rowfence token mint". Before going live, replace it with your identity provider:
+  - local: true
+  # - issuer: https://login.example.com/
+  #   subject_claim: client_id
+`;
+
+export const STARTER_POLICY = `# Who may call what. Anything that is not named here is denied.
+# "rowfence policy scaffold" drafts the tools from your server's own list.
+version: 1
+classes: [stream-state, cost] # kinds of data, and the OAuth scopes that grant them
+guest: stream-state
+tools: {}
+# tools:
+#   fleet_show:
+#     classes: [stream-state]
+#     routes: ["GET /fleet"] # the same tool over plain HTTP
+#   stream_pause:
+#     classes: [stream-state]
+#     needs: write
+`;

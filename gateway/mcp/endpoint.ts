@@ -1,0 +1,127 @@
+import { LRUCache } from 'lru-cache';
+import type { Settings } from '../config/settings.ts';
+import { Rejection } from '../denial/rejection.ts';
+import type { Seals } from '../identity/seals.ts';
+import { Inspected } from '../inspect/inspected.ts';
+import { mediaOf } from '../inspect/media-type.ts';
+import { JSON_TYPE } from '../pipeline/body-text.ts';
+import type { Dialect } from '../pipeline/dialect.ts';
+import { answerTo, forward } from '../pipeline/forward.ts';
+import { release } from '../pipeline/release.ts';
+import type { Visit } from '../pipeline/visit.ts';
+import { NO_CALL } from '../rules/authorize.ts';
+import { Denial } from '../rules/denial.ts';
+import type { Json } from '../rules/json.ts';
+import type { Headers } from '../upstream/headers.ts';
+import { McpDialect } from './dialect.ts';
+import { Handles, type Pending } from './handles.ts';
+import { encodeHeaderValue } from './header-value.ts';
+import { InFlight } from './in-flight.ts';
+import { LISTS } from './lists.ts';
+import { nameOf, PROTOCOL_VERSION, readMessage } from './message.ts';
+import { type Decision, decide, readmit } from './methods.ts';
+import { admitSideInput } from './side-input.ts';
+
+const RECENT_TASK_CHARACTERS = 8 * 1024 * 1024;
+const NOTHING_PENDING: Pending = { id: undefined, method: '', claim: NO_CALL, about: '' };
+
+/** A request that may go upstream. */
+interface Outgoing extends Pick<Decision, 'principal' | 'permit'> {
+  readonly httpMethod: string;
+  readonly headers: Headers;
+  readonly body?: string;
+  readonly pending: Pending;
+  readonly stream: Dialect['stream'];
+}
+
+/** The front end for MCP over Streamable HTTP. */
+export class McpEndpoint {
+  readonly #seals: Seals;
+  readonly #inFlight: InFlight;
+  readonly #recentTasks = new LRUCache<string, string>({
+    maxSize: RECENT_TASK_CHARACTERS,
+    sizeCalculation: (sealed, key) => sealed.length + key.length,
+  });
+
+  constructor({ limits }: Settings, seals: Seals) {
+    this.#seals = seals;
+    this.#inFlight = new InFlight(limits.upstreamTimeoutMs);
+  }
+
+  async serve(visit: Visit, httpMethod: string, body: Buffer): Promise<void> {
+    if (httpMethod === 'POST') return this.#post(visit, body);
+    visit.tool = `${httpMethod} ${visit.rulebook.policy.mcpPath}`;
+    if (httpMethod !== 'GET' && httpMethod !== 'DELETE') throw new Denial('undeclared');
+    if (body.length > 0) throw new Rejection(400, `A ${httpMethod} request takes no body.`);
+    visit.ruleName = visit.tool;
+
+    const handles = new Handles(this.#seals, this.#recentTasks, visit);
+    const headers = requestHeaders(visit, handles);
+    const lastEvent = httpMethod === 'GET' && visit.header('last-event-id');
+    const { eventId, pending = NOTHING_PENDING } = lastEvent ? handles.openEvent(lastEvent) : {};
+    if (eventId !== undefined) headers['last-event-id'] = eventId;
+    const stream = httpMethod === 'DELETE' ? 'call' : pending.id && !isListen(pending) ? 'resumed' : 'listener';
+    const admitted = await readmit(visit, pending.claim);
+    await this.#exchange(visit, handles, { ...admitted, httpMethod, headers, pending, stream });
+  }
+
+  async #post(visit: Visit, body: Buffer): Promise<void> {
+    const message = readMessage(visit, body);
+    const { id, method = '' } = message;
+    const handles = new Handles(this.#seals, this.#recentTasks, visit);
+    const decision = await decide(visit, message, handles);
+    const { principal, permit, about = '' } = decision;
+    const list = LISTS.get(method);
+    if (id && list?.isEmpty(visit.rulebook.policy)) return answerEmpty(visit, message.json, id, list.key);
+
+    const json = admitSideInput(visit, decision, handles);
+    const headers = requestHeaders(visit, handles);
+    headers['content-type'] = JSON_TYPE;
+    if (headers['mcp-name'] !== undefined) headers['mcp-name'] = encodeHeaderValue(nameOf({ json, method }) ?? '');
+    const pending = { id, method, claim: permit, about };
+    const stream = isListen(pending) ? 'listener' : 'call';
+    const outgoing = { principal, permit, httpMethod: 'POST', headers, body: json.raw, pending, stream } as const;
+    const exchange = () => this.#exchange(visit, handles, outgoing);
+    await (id && handles.session ? this.#inFlight.holding(handles.session, id, exchange) : exchange());
+  }
+
+  async #exchange(visit: Visit, handles: Handles, outgoing: Outgoing): Promise<void> {
+    const { httpMethod: method, headers, body, pending, stream } = outgoing;
+    const { session } = handles;
+    const answered = () => {
+      if (session && pending.id) this.#inFlight.answered(session, pending.id);
+    };
+    const call = forward(visit, outgoing.permit, { method, path: visit.rulebook.policy.mcpPath, headers, body });
+    const answer = await answerTo(call).catch((failure: unknown) => {
+      if (!call.mayBeRunning && method === 'POST') answered();
+      throw failure;
+    });
+    const isStream = answer.status === 200 && mediaOf(answer.headers['content-type']) === 'events';
+    if (!isStream && method === 'POST') answered();
+    // A GET has no id of its own, but the stream that it takes up does.
+    if (isStream && stream === 'resumed') visit.pendingId = pending.id;
+
+    const given = answer.headers['mcp-session-id'];
+    const own: Headers = typeof given === 'string' ? { 'mcp-session-id': handles.sealSession(given) } : {};
+    const dialect = new McpDialect({ visit, handles, pending, stream, answered }, own);
+    await release(visit, outgoing.principal, answer, dialect);
+  }
+}
+
+function isListen({ method }: Pending): boolean {
+  return method === 'subscriptions/listen';
+}
+
+function requestHeaders({ stages, headers, rulebook }: Visit, { session }: Handles): Headers {
+  const { 'last-event-id': _sealed, ...picked } = stages.allowlist.pick('request', headers, rulebook.sliceHeaders);
+  if (session !== undefined) picked['mcp-session-id'] = session;
+  return picked;
+}
+
+function answerEmpty({ outlet }: Visit, request: Json, id: Json, key: string): void {
+  // Revisions that name themselves in each request require these of every list.
+  const isStateless = request.get('params', '_meta', PROTOCOL_VERSION) !== undefined;
+  const result = { [key]: [], ...(isStateless && { resultType: 'complete', ttlMs: 0, cacheScope: 'private' }) };
+  const body = `{"jsonrpc":"2.0","id":${id.raw},"result":${JSON.stringify(result)}}`;
+  outlet.answer(200, { 'content-type': JSON_TYPE }, Inspected.own(body));
+}

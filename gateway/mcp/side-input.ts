@@ -1,0 +1,71 @@
+import { Rejection } from '../denial/rejection.ts';
+import { allowed, type Visit } from '../pipeline/visit.ts';
+import { type Argument, jsonArguments, pathArguments } from '../rules/arguments.ts';
+import { admit, checkInput } from '../rules/authorize.ts';
+import { Denial } from '../rules/denial.ts';
+import { foldCase } from '../rules/fold-case.ts';
+import { Json } from '../rules/json.ts';
+import type { Handles } from './handles.ts';
+import { decodeHeaderValue } from './header-value.ts';
+import { RELATED_TASK } from './message.ts';
+import type { Decision } from './methods.ts';
+
+const MIRRORED = 'mcp-param-';
+
+/**
+ * Deals with what any message may carry besides its arguments: a form that the user filled in, arguments mirrored in
+ * headers, a request state and a related task. Gives the message to send, with the upstream's own handles in it.
+ */
+export function admitSideInput(visit: Visit, decision: Decision, handles: Handles): Json {
+  const { principal, permit, json } = decision;
+  const input = [...formAnswers(json), ...mirroredArguments(visit)];
+  if (input.length > 0) {
+    for (const use of permit.uses.length > 0 ? permit.uses : [undefined]) {
+      allowed(checkInput(visit.rulebook, principal, use, input));
+    }
+  }
+  return openRelatedTask(visit, { ...decision, json: openRequestState(visit, decision, handles) }, handles);
+}
+
+/** The answers to elicitations, whether sent as a response or with a retry. */
+function formAnswers(json: Json): Argument[] {
+  const responses = json.get('params', 'inputResponses');
+  if (responses?.isArray) throw new Rejection(400, '"params.inputResponses" must be an object.');
+  return [json.get('result'), ...(responses?.members.values() ?? [])].flatMap((response) => {
+    const members = jsonArguments(response);
+    const isForm = members.some(({ name }) => foldCase(name) === 'action');
+    return isForm
+      ? members.flatMap(({ name, value }) => (foldCase(name) === 'content' ? jsonArguments(value) : []))
+      : [];
+  });
+}
+
+function mirroredArguments(visit: Visit): Argument[] {
+  const headers = Object.keys(visit.headers).filter((name) => name.startsWith(MIRRORED));
+  return pathArguments(
+    headers.map((name) => [name.slice(MIRRORED.length), decodeHeaderValue(visit.header(name) ?? '')]),
+  );
+}
+
+function openRequestState(visit: Visit, { principal, permit, json }: Decision, handles: Handles): Json {
+  const sealed = json.get('params', 'requestState');
+  if (!sealed || sealed.raw === 'null') return json;
+  const { handle, claim } = handles.openState(sealed.string ?? '');
+  if (claim.uses[0]?.rule !== permit.uses[0]?.rule) {
+    throw new Denial('bad-seal', { reason: 'the request state is of another tool' });
+  }
+  allowed(admit(visit.rulebook, principal, claim));
+  return json.with(['params', 'requestState'], Json.of(handle));
+}
+
+function openRelatedTask(visit: Visit, { principal, json }: Decision, handles: Handles): Json {
+  const path = [json.members.has('method') ? 'params' : 'result', '_meta', RELATED_TASK];
+  const related = json.get(...path);
+  if (!related) return json;
+  const sealed = related.get('taskId')?.string ?? '';
+  // A client may run tasks too, and name those in its responses and notifications.
+  if (!visit.pendingId && !handles.isTask(sealed)) return json.with(path, undefined);
+  const { handle, claim } = handles.openTask(sealed);
+  allowed(admit(visit.rulebook, principal, claim));
+  return json.with([...path, 'taskId'], Json.of(handle));
+}

@@ -1,0 +1,172 @@
+import type { Server, ServerResponse } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Observed } from '../admin/admin-server.ts';
+import { Metrics } from '../admin/metrics.ts';
+import type { BindingStore } from '../bindings/binding-store.ts';
+import { openBindingStore } from '../bindings/open-store.ts';
+import { sealSecret } from '../config/keys.ts';
+import type { Settings } from '../config/settings.ts';
+import { Rejection } from '../denial/rejection.ts';
+import { Door } from '../http/door.ts';
+import { HttpOutlet } from '../http/http-outlet.ts';
+import { createListener, listen, type Request } from '../http/listener.ts';
+import { readTarget } from '../http/request-target.ts';
+import { Seals } from '../identity/seals.ts';
+import { TokenVerifier } from '../identity/token-verifier.ts';
+import { McpEndpoint } from '../mcp/endpoint.ts';
+import { type OpenStages, openStages } from '../pipeline/open-stages.ts';
+import { Principals } from '../pipeline/principals.ts';
+import { Visit } from '../pipeline/visit.ts';
+import { Denial } from '../rules/denial.ts';
+import type { Policy } from '../rules/policy.ts';
+import { LivePolicy } from './live-policy.ts';
+import type { Logs } from './logs.ts';
+
+/** Logged for a request whose caller left, or was cut off, before any answer. */
+const NO_ANSWER = 499;
+/** The part of the grace period that is kept for syncing the ledger and the logs. */
+const CLOSING_MS = 1000;
+
+/** What `serve` runs: one gateway, or a primary with its workers. */
+export interface Service extends Observed {
+  /** Starts taking requests, and gives the URL. */
+  listen(): Promise<string>;
+  reload(): void;
+  /** Fails readiness, lets calls finish within the grace period, and closes everything. */
+  close(): Promise<void>;
+}
+
+interface Parts {
+  readonly stages: OpenStages;
+  readonly tokens: TokenVerifier;
+  readonly store: BindingStore;
+  readonly policy: LivePolicy;
+  readonly metrics: Metrics;
+  readonly logs: Logs;
+  readonly door: Door;
+}
+
+/** One serving process, put together. */
+export class Gateway implements Service {
+  readonly #parts: Parts;
+  readonly #server: Server<typeof Request>;
+  readonly #visits = new Map<Visit, HttpOutlet>();
+  #draining = false;
+
+  private constructor(parts: Parts) {
+    this.#parts = parts;
+    this.#server = createListener(parts.stages.settings, (request, response) => this.#handle(request, response));
+  }
+
+  /** Loads and opens everything, and listens nowhere yet. */
+  static async open(settings: Settings, logs: Logs): Promise<Gateway> {
+    const { report } = logs;
+    const metrics = new Metrics();
+    logs.stdout.onDrop = logs.stderr.onDrop = () => metrics.droppedLine();
+    const policy = new LivePolicy(settings, (outcome) => {
+      if (outcome instanceof Error) {
+        metrics.reload('failed');
+        report('policy not reloaded: the last good one stays in force', { problem: outcome.message });
+      } else {
+        metrics.reload('ok');
+        metrics.expect(outcome);
+        report('policy reloaded', { hash: outcome.hash });
+      }
+    });
+    metrics.expect(policy.rulebook.policy);
+    const mcp = new McpEndpoint(settings, new Seals(sealSecret(settings)));
+    const tokens = await TokenVerifier.open(settings, report);
+    const store = await openBindingStore(settings);
+    const stages = await openStages(settings, report);
+    const door = new Door(settings, tokens, new Principals(store), mcp);
+    return new Gateway({ stages, tokens, store, policy, metrics, logs, door });
+  }
+
+  get policy(): Policy {
+    return this.#parts.policy.rulebook.policy;
+  }
+
+  get storeRows(): number {
+    return this.#parts.store.head().rows;
+  }
+
+  async listen(): Promise<string> {
+    const { settings, report } = this.#parts.stages;
+    const address = await listen(this.#server, settings.listen, 'listen');
+    this.#server.on('error', ({ message }) => report('a connection could not be accepted', { problem: message }));
+    return `${settings.tls ? 'https' : 'http'}://${address}`;
+  }
+
+  reload(): void {
+    this.#parts.policy.reload();
+  }
+
+  async problems(): Promise<string[]> {
+    if (this.#draining) return ['draining: the gateway is shutting down'];
+    const { store, stages, tokens } = this.#parts;
+    const grants = await store.current();
+    const byPart = {
+      store: grants instanceof Denial ? (grants.detail.reason ?? grants.cause) : undefined,
+      ledger: stages.ledger.problem(),
+      keys: tokens.problem(),
+    };
+    return Object.entries(byPart).flatMap(([part, problem]) => (problem ? `${part}: ${problem}` : []));
+  }
+
+  async metrics(): Promise<object[][]> {
+    const { metrics, store, stages } = this.#parts;
+    const ready = (await this.problems()).length === 0;
+    return [
+      await metrics.snapshot({ policy: this.policy, store: store.head(), ready, bufferedBytes: stages.budget.held }),
+    ];
+  }
+
+  async close(): Promise<void> {
+    const { stages, tokens, store } = this.#parts;
+    const graceMs = stages.settings.shutdownGraceMs;
+    const closingMs = Math.min(CLOSING_MS, graceMs / 4);
+    this.#draining = true;
+    this.#server.close();
+    for (const [visit, outlet] of this.#visits) drain(visit, outlet);
+    await this.#idle(graceMs - closingMs);
+    for (const [visit, outlet] of this.#visits) {
+      visit.stop();
+      outlet.cut();
+    }
+    await this.#idle(closingMs / 4);
+    await Promise.all([stages.close(), tokens.close(), store.close()]);
+  }
+
+  async #handle(request: Request, response: ServerResponse): Promise<void> {
+    const { stages, policy, door, metrics, logs } = this.#parts;
+    const startedAt = performance.now();
+    const { rulebook } = policy;
+    const target = readTarget(request.url ?? '');
+    const isMcp = !(target instanceof Rejection) && target.path === rulebook.policy.mcpPath;
+    const outlet = new HttpOutlet(response, stages.settings.limits.requestTimeoutMs);
+    const visit = new Visit(stages, rulebook, request.headers, outlet, isMcp);
+    this.#visits.set(visit, outlet);
+    if (this.#draining) drain(visit, outlet);
+    const closed = outlet.closed().then(() => visit.stop());
+
+    await visit.run(() => door.serve(visit, { request, response, outlet, target }));
+    // What was held for the answer counts against the budget until the caller has taken it.
+    await closed;
+    visit.release();
+    this.#visits.delete(visit);
+    const status = visit.switched ? 101 : response.headersSent ? response.statusCode : NO_ANSWER;
+    const ms = performance.now() - startedAt;
+    metrics.request(visit, status, ms);
+    logs.request(request, visit, status, ms);
+  }
+
+  async #idle(withinMs: number): Promise<void> {
+    const deadline = performance.now() + withinMs;
+    while (this.#visits.size > 0 && performance.now() < deadline) await sleep(10);
+  }
+}
+
+function drain(visit: Visit, outlet: HttpOutlet): void {
+  outlet.always.connection = 'close';
+  visit.drain();
+}

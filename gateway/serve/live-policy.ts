@@ -1,0 +1,52 @@
+import { statSync } from 'node:fs';
+import { loadPolicy } from '../config/policy-file.ts';
+import type { Settings } from '../config/settings.ts';
+import type { Policy } from '../rules/policy.ts';
+import { Rulebook } from '../rules/rulebook.ts';
+
+const POLL_MS = 200;
+
+/** The policy in force. It follows its file; a bad file leaves the last good policy in place. */
+export class LivePolicy {
+  rulebook: Rulebook;
+  readonly #file: string;
+  readonly #onReload: (outcome: Policy | Error) => void;
+  #loaded: string;
+  #seen: string;
+
+  constructor({ policy, limits }: Settings, onReload: (outcome: Policy | Error) => void) {
+    this.#file = policy;
+    this.#onReload = onReload;
+    this.#loaded = this.#seen = this.#signature();
+    this.rulebook = new Rulebook(loadPolicy(policy), limits.depth);
+    // A watch on the file would miss the symlink swap by which Kubernetes changes a ConfigMap.
+    setInterval(() => this.#poll(), POLL_MS).unref();
+  }
+
+  reload(): void {
+    this.#loaded = this.#signature();
+    try {
+      this.rulebook = new Rulebook(loadPolicy(this.#file), this.rulebook.maxDepth);
+    } catch (error) {
+      this.#onReload(error as Error);
+      return;
+    }
+    this.#onReload(this.rulebook.policy);
+  }
+
+  /** A file is read once it has stood still: the first half of a policy can be a valid, weaker one. */
+  #poll(): void {
+    const now = this.#signature();
+    if (now === this.#seen && now !== this.#loaded) this.reload();
+    this.#seen = now;
+  }
+
+  #signature(): string {
+    try {
+      const { ino, size, ctimeMs } = statSync(this.#file);
+      return `${ino} ${size} ${ctimeMs}`;
+    } catch {
+      return 'unreadable';
+    }
+  }
+}

@@ -1,0 +1,43 @@
+import type { IncomingMessage } from 'node:http';
+import { type Logger, pino } from 'pino';
+import type { Report } from '../pipeline/stages.ts';
+import type { Visit } from '../pipeline/visit.ts';
+import { LineSink } from './line-sink.ts';
+
+/** How much of a path or a tool's name is logged. The caller chose it. */
+const MAX_TEXT = 256;
+
+/** A process's two logs, in JSON lines: requests on stdout, and everything else on stderr. */
+export class Logs {
+  readonly stdout = new LineSink(process.stdout);
+  readonly stderr = new LineSink(process.stderr);
+  readonly #requests = logger(this.stdout);
+  readonly #events = logger(this.stderr);
+
+  readonly report: Report = (message, fields) => this.#events.info(fields, message);
+
+  /** Tokens, queries and bodies are never logged. */
+  request({ method, url = '' }: IncomingMessage, visit: Visit, status: number, ms: number): void {
+    const last = visit.recorded.at(-1);
+    this.#requests.info({
+      method,
+      path: url.slice(0, MAX_TEXT).split('?')[0],
+      status,
+      ms: Math.round(ms * 100) / 100,
+      tool: visit.tool?.slice(0, MAX_TEXT),
+      ...visit.caller,
+      ref: last?.ref,
+      cause: last?.cause,
+      shadow: last?.shadow || undefined,
+      trace_id: visit.traceId,
+    });
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.stdout.close(), this.stderr.close()]);
+  }
+}
+
+function logger(sink: LineSink): Logger {
+  return pino({ base: null, timestamp: pino.stdTimeFunctions.isoTime }, sink);
+}
