@@ -1,7 +1,6 @@
-/** Escapes what a terminal would obey or hide, so that an outsider's text stays text. */
-export function printable(text: string): string {
-  return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
-}
+import { printable } from '../config/printable.ts';
+
+export { printable };
 
 export function printJson(value: unknown): void {
   console.log(JSON.stringify(value, undefined, 2));

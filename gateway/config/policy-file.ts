@@ -82,7 +82,8 @@ function compileValues(values: RuleFile['arguments']): AllowedValues {
   return new Map(Object.entries(values).map(([name, allowed]) => [name, listOf(allowed).map(String)]));
 }
 
-function compileSlice(slice: PolicyFile['slice'] = {}): SliceSpelling {
+/** With nothing written, the default spelling. */
+export function compileSlice(slice: PolicyFile['slice'] = {}): SliceSpelling {
   return {
     header: slice.header?.toLowerCase() ?? 'x-stream-slice',
     format: slice.format ?? 'json',
