@@ -1,0 +1,86 @@
+import { execSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, readdirSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { ROOT } from '../support/site.ts';
+
+/** Starts what `npm run demo` runs after its build, in a process group and with a temporary folder of its own. */
+function startDemo(...args) {
+  const dir = mkdtempSync(join(tmpdir(), 'rowfence test '));
+  const child = spawn(join(ROOT, 'node_modules/.bin/tsx'), args, {
+    cwd: ROOT,
+    env: { ...process.env, TMPDIR: dir },
+    detached: true,
+  });
+  const demo = {
+    child,
+    output: '',
+    exited: once(child, 'close').then(([status]) => status),
+    printed: (text) => vi.waitUntil(() => demo.output.includes(text), { timeout: 50_000 }),
+    pressCtrlC: () => process.kill(-child.pid, 'SIGINT'),
+    async expectNothingLeft() {
+      expect(readdirSync(dir).filter((name) => name.startsWith('rowfence'))).toEqual([]);
+      const origins = demo.output.match(/(?<=\()http:[^)]+/g);
+      expect(origins).toHaveLength(2);
+      for (const origin of origins) await expect(fetch(origin)).rejects.toThrow('fetch failed');
+    },
+  };
+  for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (demo.output += chunk));
+  onTestFinished(async () => {
+    if (child.exitCode === null && child.signalCode === null) demo.pressCtrlC();
+    await demo.exited;
+    rmSync(dir, { recursive: true, force: true });
+  });
+  return demo;
+}
+
+const MAIN = 'fixtures/demo/main.ts';
+
+test('the demo runs to its end and leaves nothing behind', async () => {
+  const demo = startDemo(MAIN);
+  expect(await demo.exited, demo.output).toBe(0);
+  expect(demo.output).toContain('team-b calls fleet_show -> beta\n');
+  expect(demo.output).toContain('team-a calls fleet_show -> {"error":{"class":"access-denied"');
+  expect(demo.output).toContain('with X-Scope-Prefix: betaCo/ -> betaCo/billing\n');
+  expect(demo.output).toContain('All 6 steps turned out as described.');
+  await demo.expectNothingLeft();
+});
+
+test('with --keep, the printed lines work until Ctrl-C', async () => {
+  const demo = startDemo(MAIN, '--keep');
+  await demo.printed('why REF');
+  const [setToken, call, leak, why] = demo.output.match(/^ {2}(TOKEN=|curl |node ).*/gm);
+  const shell = (line) => execSync(`${setToken}\n${line}`, { cwd: ROOT, encoding: 'utf8', stdio: 'pipe' });
+
+  expect(JSON.parse(shell(call)).rows.map((row) => row.stream)).toEqual(['alpha', 'gamma']);
+  shell(leak);
+  expect(shell(why.replace('REF', JSON.parse(shell(call)).error.ref))).toContain('boundary-violation');
+
+  demo.pressCtrlC();
+  expect(await demo.exited).toBe(0);
+  await demo.expectNothingLeft();
+});
+
+test.each([
+  ['Ctrl-C', (demo) => demo.pressCtrlC()],
+  ['a signal that the gateway does not get', (demo) => demo.child.kill('SIGTERM')],
+])('%s in the middle of a step leaves nothing behind', async (_how, interrupt) => {
+  const demo = startDemo(MAIN);
+  await demo.printed('1. Two tenants');
+  interrupt(demo);
+  expect(await demo.exited).toBe(130);
+  expect(demo.output).toContain('Interrupted.');
+  await demo.expectNothingLeft();
+});
+
+test('the demo fails when a step turns out otherwise', async () => {
+  // The fleet server runs in the demo's process, so this makes it read every slice as empty.
+  const sabotage = `const { get } = Headers.prototype;
+    Headers.prototype.get = function (name) { return name === 'x-stream-slice' ? '[]' : get.call(this, name); };`;
+  const demo = startDemo('--import', `data:text/javascript,${encodeURIComponent(sabotage)}`, MAIN);
+  expect(await demo.exited).toBe(1);
+  expect(demo.output).toContain('The demo failed: expected the rows of alpha');
+  await demo.expectNothingLeft();
+});
