@@ -1,0 +1,106 @@
+import { rmSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, onTestFinished, test } from 'vitest';
+import { addThreeRows, binding, DAMAGE, onEachStore, onPostgres, ROLLBACKS } from '../bindings/stores.ts';
+import { sendJson, startUpstream } from '../support/upstream.ts';
+
+const classes = ['stream-state'];
+const POLICY = {
+  tools: {
+    fleet_show: { classes, routes: ['GET /fleet'] },
+    stream_detail: { classes, routes: ['GET /streams/:slug'] },
+  },
+};
+
+/** A site whose upstream answers with the slice that it was sent, and a way to call it as `acme`. */
+async function prepare(create) {
+  const upstream = await startUpstream(({ headers }, response) => sendJson(response, headers['x-stream-slice']));
+  onTestFinished(() => upstream.close());
+  const site = await create({ settings: { upstream: { url: upstream.url } }, policy: POLICY });
+  const headers = { authorization: `Bearer ${await site.mint('acme')}` };
+  /** The slice that the upstream was sent, or the cause that the gateway logged for its denial. */
+  const ask = async (gateway, path = '/fleet') => {
+    const response = await fetch(gateway.url + path, { headers });
+    const body = await response.json();
+    return response.status === 403 ? (await gateway.logged(body.error.ref)).cause : body;
+  };
+  return { site, ask };
+}
+
+const revoke = (site, ...flags) => site.ok('identity', 'revoke', '--actor', 'test', ...flags);
+
+onEachStore((create) => {
+  test('each change is in force on the very next call', async () => {
+    const { site, ask } = await prepare(create);
+    const gateway = await site.serve();
+    expect(await ask(gateway)).toBe('unbound');
+    await site.enroll('acme', 'acmeCo/=admin');
+    expect(await ask(gateway)).toEqual(['acmeCo/']);
+
+    const role = ['--kind', 'role-grant', '--subject', 'acmeCo/'];
+    await site.ok('identity', 'enroll', ...role, '--actor', 'test', '--stream', 'charlieCo/');
+    expect(await ask(gateway)).toEqual(['acmeCo/', 'charlieCo/']);
+    await revoke(site, ...role);
+    expect(await ask(gateway)).toEqual(['acmeCo/']);
+
+    await revoke(site, '--subject', 'acme', '--keep-binding');
+    expect(await ask(gateway)).toEqual([]);
+    expect(await ask(gateway, '/streams/alpha')).toBe('argument-outside-slice');
+    await revoke(site, '--subject', 'acme');
+    expect(await ask(gateway)).toBe('unbound');
+  });
+
+  test('a binding ends when it expires, though its slice was cached and an older row is wider', async () => {
+    const { site, ask } = await prepare(create);
+    const gateway = await site.serve();
+    const expires = new Date(Date.now() + 2500);
+    await site.add(binding('acme', '*=read'), { ...binding('acme', 'alpha=read'), expires: expires.toISOString() });
+    expect(await ask(gateway)).toEqual(['alpha']);
+    await sleep(expires - Date.now() + 5);
+    expect(await ask(gateway)).toBe('unbound');
+  });
+
+  test('each kind of tampering denies and fails readiness, and its repair is enough', async () => {
+    const { site, ask } = await prepare(create);
+    await addThreeRows(site);
+    const gateway = await site.serve();
+    const state = async () => [await ask(gateway), (await fetch(`${gateway.admin}/readyz`)).status];
+    const sound = await site.lines();
+    for (const [name, damage] of [...DAMAGE, ...ROLLBACKS]) {
+      await site.setLines(await damage(sound, site));
+      expect(await state(), name).toEqual(['store-unusable', 503]);
+      await site.setLines(sound);
+      expect(await state(), name).toEqual([['alpha'], 200]);
+    }
+  });
+
+  test('the signing key is rotated with no restart, and serving needs no private key', async () => {
+    const { site, ask } = await prepare(create);
+    await site.enroll('acme', 'alpha');
+    rmSync(site.path('.rowfence/keys/signing.private.jwk'));
+    const gateway = await site.serve();
+    expect(await ask(gateway)).toEqual(['alpha']);
+    await site.ok('init');
+    await site.enroll('acme', 'beta');
+    expect(await ask(gateway)).toEqual(['beta']);
+  });
+});
+
+onPostgres((create, cluster) => {
+  test('two replicas honour a revocation on their next call, and come back after the database crashes', async () => {
+    const { site, ask } = await prepare(create);
+    await site.enroll('acme', 'alpha');
+    const replicas = await Promise.all([site.serve(), site.serve()]);
+    const askBoth = () => Promise.all(replicas.map((replica) => ask(replica)));
+    expect(await askBoth()).toEqual([['alpha'], ['alpha']]);
+
+    await site.enroll('acme', 'beta');
+    await cluster().stop('immediate');
+    const whileAway = await askBoth().finally(() => cluster().start());
+    expect(whileAway).toEqual(['store-unusable', 'store-unusable']);
+    await expect.poll(askBoth, { timeout: 20_000 }).toEqual([['beta'], ['beta']]);
+
+    await revoke(site, '--subject', 'acme');
+    expect(await askBoth()).toEqual(['unbound', 'unbound']);
+  });
+});
