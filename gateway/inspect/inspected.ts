@@ -62,6 +62,10 @@ export class Inspected {
     return new Inspected([Buffer.from(text)]);
   }
 
+  get isJson(): boolean {
+    return this.#check !== undefined;
+  }
+
   /** The members of the document, if it is one JSON object. */
   get outline(): readonly Member[] | undefined {
     this.#outline ??= this.#check?.outline();

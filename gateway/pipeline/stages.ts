@@ -13,6 +13,6 @@ export interface Stages {
   readonly upstream: Upstream;
   readonly allowlist: HeaderAllowlist;
   readonly budget: BufferBudget;
-  readonly denier: Denier;
+  readonly denier: Pick<Denier, 'deny' | 'shadow'>;
   readonly report: Report;
 }

@@ -1,0 +1,45 @@
+import { servePlain } from '../../http/plain-route.ts';
+import { BufferBudget } from '../../inspect/budget.ts';
+import { STOPPED, Visit } from '../../pipeline/visit.ts';
+import type { Json } from '../../rules/json.ts';
+import type { Route } from '../../rules/route.ts';
+import { HeaderAllowlist } from '../../upstream/headers.ts';
+import { Upstream, type UpstreamRequest } from '../../upstream/upstream.ts';
+import { Refusal } from '../refusal.ts';
+import { routeRequest } from './route-request.ts';
+import type { Session } from './session.ts';
+import type { Transcript } from './transcript.ts';
+
+/** The operator's trials are no denials of a caller's, so they leave no row in the ledger. */
+const UNRECORDED = { async deny() {}, async shadow() {} };
+
+/** Calls a GET route through the front end that `serve` uses. Throws its denial. */
+export async function callRoute(session: Session, route: Route, given: Json, transcript: Transcript): Promise<void> {
+  const { settings, rulebook, principal } = session;
+  const target = routeRequest(route, given);
+  const rules = rulebook.route('GET', target.path).map(({ rule }) => rule);
+  const writer = rules.find(({ needs }) => needs !== 'read');
+  if (writer) throw new Refusal(403, `That path is also a route of ${writer.name}, which is not a read tool.`);
+
+  const upstream = new (class extends Upstream {
+    override send(request: UpstreamRequest) {
+      const headers = Object.entries(request.headers).filter(([name]) => rules.some((r) => r.slice.header === name));
+      transcript.sent = { request: `GET ${request.path}`, headers, body: undefined };
+      return super.send(request);
+    }
+  })(settings);
+  const budget = new BufferBudget(settings.limits.bufferedBytes);
+  const stages = { settings, upstream, budget, allowlist: new HeaderAllowlist([]), denier: UNRECORDED, report() {} };
+  const visit = new Visit(stages, rulebook, { accept: 'application/json, */*' }, transcript, false);
+  const operator = { issuer: '', subject: principal.tenant, sub: undefined, actor: undefined, expiresAt: Infinity };
+  visit.identity = { ...operator, principal: async () => principal };
+  transcript.enough.addEventListener('abort', () => visit.stop());
+  try {
+    await servePlain(visit, { ...target, method: 'GET', body: Buffer.alloc(0) });
+  } catch (thrown) {
+    if (thrown !== STOPPED) throw thrown;
+  } finally {
+    transcript.end();
+    await upstream.close();
+  }
+}

@@ -1,0 +1,75 @@
+import type { Explained } from '../../api.ts';
+import { useAnswer } from '../client.ts';
+import { FindingDetail } from '../parts/finding.tsx';
+import { GrantCommand } from '../parts/grant-command.tsx';
+import { Facts } from '../parts/layout.tsx';
+import { Await } from '../parts/states.tsx';
+import { Name } from '../parts/text.tsx';
+import { linkTo } from '../place.ts';
+
+/** What `rowfence why` prints. */
+export function RefPanel({ pasted, close }: { pasted: string; close: string }) {
+  return (
+    <aside class="card panel" aria-label="Why it was denied" aria-live="polite">
+      <header>
+        <h2>Why it was denied</h2>
+        <a class="end" href={close} title="Press Escape">
+          Close
+        </a>
+      </header>
+      <Await loaded={useAnswer('denials/ref', { ref: pasted })}>
+        {(answer) => (
+          <div class="body stack">
+            {'unknown' in answer ? (
+              <>
+                <h3>Unknown ref</h3>
+                <p>{answer.unknown}</p>
+                <ul>
+                  {answer.reasons.map((reason) => (
+                    <li key={reason}>{reason}</li>
+                  ))}
+                </ul>
+              </>
+            ) : (
+              <Explanation key={answer.ref} row={answer} />
+            )}
+          </div>
+        )}
+      </Await>
+    </aside>
+  );
+}
+
+function Explanation({ row }: { row: Explained }) {
+  const { holder, lacked } = row;
+  const name = (text: string | null | undefined) => text && <Name>{text}</Name>;
+  const actor = row.actor && (
+    <>
+      {name(row.actor)} <span class="muted">(attribution, not proof)</span>
+    </>
+  );
+  return (
+    <>
+      {row.shadow && <p class="verdict warn">The tool is in shadow, so the answer was released all the same.</p>}
+      <FindingDetail finding={row} />
+      <Facts
+        facts={[
+          ['tool', name(row.tool)],
+          ['tenant', name(row.tenant) ?? 'no valid token'],
+          ['subject', holder && <a href={linkTo('access', { ...holder })}>{name(holder.subject)}</a>],
+          ['issuer', name(holder?.issuer)],
+          ['actor', actor],
+          ['at', name(row.at)],
+          ['trace', name(row.trace)],
+          ['ref', name(row.ref)],
+        ]}
+      />
+      {holder && lacked && (
+        <div class="stack divided">
+          <h3>Only if this subject should have it</h3>
+          <GrantCommand holder={holder} wanted={lacked} />
+        </div>
+      )}
+    </>
+  );
+}

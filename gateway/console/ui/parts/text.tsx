@@ -1,0 +1,28 @@
+const UNSEEN = /(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
+
+/** Spells out the characters that would hide, or would reorder the text around them. */
+export function visible(text: string): string {
+  return text.replace(UNSEEN, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
+}
+
+/** A name that an outsider may have chosen. */
+export function Name({ children }: { children: string }) {
+  return <bdi class="name">{visible(children)}</bdi>;
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+/** Times are in UTC, as they are in the ledger and the access log. */
+export function utc(at: string | number): string {
+  return new Date(at).toISOString().slice(0, 19).replace('T', ' ');
+}
+
+export function Time({ at }: { at: string }) {
+  return (
+    <time dateTime={at} title={at}>
+      {utc(at)}
+    </time>
+  );
+}

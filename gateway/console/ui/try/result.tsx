@@ -1,0 +1,53 @@
+import type { CallResult } from '../../api.ts';
+import { FindingDetail } from '../parts/finding.tsx';
+import { Card } from '../parts/layout.tsx';
+import { Empty } from '../parts/states.tsx';
+import { counted, visible } from '../parts/text.tsx';
+import { indented } from './indent.ts';
+
+const VERDICTS: Readonly<Record<CallResult['verdict'], readonly [tone: string, title: string, meaning: string]>> = {
+  passed: ['good', 'Passed', 'No watched key names a stream outside the slice.'],
+  unrestricted: ['warn', 'Not checked', 'The session holds every row. Pick a tenant to have the answer checked.'],
+  opaque: ['warn', 'Not checked', 'The answer is not JSON, and the policy lets this tool answer so.'],
+  shadowed: ['danger', 'Violation, released', 'The tool is in shadow, so a caller gets this answer all the same.'],
+  refused: ['danger', 'Refused', 'The whole answer was discarded. A caller gets only a ref.'],
+  denied: ['danger', 'Denied', 'The call never reached the upstream.'],
+  failed: ['warn', 'No answer', 'The upstream failed.'],
+};
+
+export function Result({ result: { verdict, finding, sent, answer } }: { result: CallResult }) {
+  const [tone, title, meaning] = VERDICTS[verdict];
+  return (
+    <>
+      <section class="card" aria-label="Verdict">
+        <div class="body stack">
+          <p class={`verdict ${tone}`}>
+            <strong>{title}</strong> {meaning}
+          </p>
+          {finding && <FindingDetail finding={finding} />}
+        </div>
+      </section>
+      {sent && (
+        <Card title="Sent upstream">
+          <pre class="body">
+            {visible(sent.request)}
+            {sent.headers.map(([name, value]) => (
+              <mark key={name}>{visible(`${name}: ${value}`)}</mark>
+            ))}
+            {sent.body && visible(sent.body)}
+          </pre>
+        </Card>
+      )}
+      {answer && (
+        <Card title="Answer" about={`${answer.status} · ${counted(answer.bytes, 'byte')}`}>
+          {answer.text === '' ? (
+            <Empty title="No body">The upstream sent only a status.</Empty>
+          ) : (
+            <pre class="body answer">{visible(indented(answer.text).replaceAll('\r\n', '\n'))}</pre>
+          )}
+          {answer.cut && <p class="note">Only its start is shown.</p>}
+        </Card>
+      )}
+    </>
+  );
+}
