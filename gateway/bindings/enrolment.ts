@@ -81,7 +81,11 @@ function roleHolder(asked: Omit<Enrolment, 'streams'>): Holder {
   return { kind: 'role-grant', subject: asked.subject };
 }
 
-function bindingHolder(asked: Enrolment, issuers: readonly IssuerSettings[]): Holder {
+/** The issuer and subject under which a binding is kept. */
+export function bindingHolder(
+  asked: Pick<Enrolment, 'issuer' | 'subject'>,
+  issuers: readonly IssuerSettings[],
+): Holder {
   const issuer = asked.issuer === undefined ? onlyIssuer(issuers) : issuers.find((one) => one.issuer === asked.issuer);
   if (!issuer) {
     const problem = `${JSON.stringify(asked.issuer)} is not configured. Give one of these, exactly: ${names(issuers)}`;

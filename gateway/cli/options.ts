@@ -1,4 +1,5 @@
-import { type Command, Option } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { isBranch, isStream } from '../rules/names.ts';
 
 export function configOption(): Option {
   return new Option('--config <file>', "the gateway's settings").default('./rowfence.yaml');
@@ -11,6 +12,18 @@ export function jsonOption(): Option {
 /** The parser of an option that may be given several times. */
 export function repeated(value: string, earlier: readonly string[] = []): string[] {
   return [...earlier, value];
+}
+
+/** The parser of an option that names a branch. */
+export function branch(text: string): string {
+  if (!isBranch(text)) throw new InvalidArgumentError('Give one branch: a name that ends in "/", such as acmeCo/.');
+  return text;
+}
+
+/** The parser of an option that names a stream. */
+export function stream(text: string): string {
+  if (!isStream(text)) throw new InvalidArgumentError('Give one stream, such as alpha or acmeCo/prod.');
+  return text;
 }
 
 /** Ends a command's help with example command lines. */

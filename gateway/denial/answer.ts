@@ -24,6 +24,11 @@ export function deniedEnvelope(id: Json, body: string): string {
   return envelope(id, ACCESS_DENIED_CODE, body, body);
 }
 
+/** A JSON-RPC error for a fault that is not the caller's. `data` is JSON. */
+export function errorResponse(id: Json, message: string, data = 'null'): string {
+  return envelope(id, RPC_CODES.internal, message, data);
+}
+
 /** Sends a body with a status or, once an event stream has begun, ends the stream with it. */
 export function answerError(
   form: Form,
@@ -46,7 +51,7 @@ export function answerError(
 
 export function answerFailure(form: Form, status: number, headers: Headers, ref: string): void {
   const body = refBody('upstream-error', ref);
-  answerError(form, status, headers, body, (id) => envelope(id, RPC_CODES.internal, body, body));
+  answerError(form, status, headers, body, (id) => errorResponse(id, body, body));
 }
 
 export function answerRejection(form: Form, { status, class: kind, message, rpcCode }: Rejection): void {

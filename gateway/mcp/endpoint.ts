@@ -18,8 +18,9 @@ import { Handles, type Pending } from './handles.ts';
 import { encodeHeaderValue } from './header-value.ts';
 import { InFlight } from './in-flight.ts';
 import { LISTS } from './lists.ts';
-import { nameOf, PROTOCOL_VERSION, readMessage } from './message.ts';
+import { PROTOCOL_VERSION, readMessage } from './message.ts';
 import { type Decision, decide, readmit } from './methods.ts';
+import { mirroredName } from './mirrored-headers.ts';
 import { admitSideInput } from './side-input.ts';
 
 const RECENT_TASK_CHARACTERS = 8 * 1024 * 1024;
@@ -77,7 +78,8 @@ export class McpEndpoint {
     const json = admitSideInput(visit, decision, handles);
     const headers = requestHeaders(visit, handles);
     headers['content-type'] = JSON_TYPE;
-    if (headers['mcp-name'] !== undefined) headers['mcp-name'] = encodeHeaderValue(nameOf({ json, method }) ?? '');
+    if (headers['mcp-name'] !== undefined)
+      headers['mcp-name'] = encodeHeaderValue(mirroredName(method, json.get('params')) ?? '');
     const pending = { id, method, claim: permit, about };
     const stream = isListen(pending) ? 'listener' : 'call';
     const outgoing = { principal, permit, httpMethod: 'POST', headers, body: json.raw, pending, stream } as const;

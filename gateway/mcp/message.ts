@@ -4,6 +4,7 @@ import type { Visit } from '../pipeline/visit.ts';
 import { foldCase } from '../rules/fold-case.ts';
 import type { Json } from '../rules/json.ts';
 import { decodeHeaderValue } from './header-value.ts';
+import { mirroredName } from './mirrored-headers.ts';
 
 export const RELATED_TASK = 'io.modelcontextprotocol/related-task';
 export const PROTOCOL_VERSION = 'io.modelcontextprotocol/protocolVersion';
@@ -54,14 +55,8 @@ export function readMessage(visit: Visit, body: Buffer): ClientMessage {
 
   const message = { json, method: method?.string, id: visit.pendingId };
   requireAgreement(visit, 'Mcp-Method', 'mcp-method', message.method);
-  requireAgreement(visit, 'Mcp-Name', 'mcp-name', nameOf(message));
+  requireAgreement(visit, 'Mcp-Name', 'mcp-name', mirroredName(message.method, params));
   return message;
-}
-
-/** What `Mcp-Name` mirrors. */
-export function nameOf({ json, method }: Omit<ClientMessage, 'id'>): string | undefined {
-  const key = method?.startsWith('resources/') ? 'uri' : method?.startsWith('tasks/') ? 'taskId' : 'name';
-  return json.get('params', key)?.string;
 }
 
 /** One spelling for the ids that some server would take for the same one, such as `1`, `1.0` and `"1"`. */

@@ -1,17 +1,21 @@
 import type { Json } from '../rules/json.ts';
 import type { Headers } from '../upstream/headers.ts';
-
-const encodeHeaderValue = (text: string) =>
-  /^(?!=\?)[\x21-\x7e]+$/.test(text) ? text : `=?base64?${Buffer.from(text).toString('base64')}?=`;
+import { encodeHeaderValue } from './header-value.ts';
 
 /** The parts of a request that revision 2026-07-28 repeats in headers. `inputSchema` is the called tool's. */
 export function mirroredHeaders(method: string, params: Json, inputSchema: Json | undefined): Headers {
-  const name = params.get(method.startsWith('resources/') ? 'uri' : 'name')?.string;
+  const name = mirroredName(method, params);
   return {
     'mcp-method': method,
     ...(name === undefined ? {} : { 'mcp-name': encodeHeaderValue(name) }),
     ...Object.fromEntries(markedArguments(inputSchema, params.get('arguments'))),
   };
+}
+
+/** What `Mcp-Name` repeats. */
+export function mirroredName(method: string | undefined, params: Json | undefined): string | undefined {
+  return params?.get(method?.startsWith('resources/') ? 'uri' : method?.startsWith('tasks/') ? 'taskId' : 'name')
+    ?.string;
 }
 
 function markedArguments(schema: Json | undefined, value: Json | undefined): [string, string][] {

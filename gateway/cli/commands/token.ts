@@ -1,8 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { loadSettings } from '../../config/settings-file.ts';
 import { mintTrialToken } from '../../identity/trial-token.ts';
-import { isBranch } from '../../rules/names.ts';
-import { configOption, withExample } from '../options.ts';
+import { branch, configOption, withExample } from '../options.ts';
 
 const SECONDS_IN = { s: 1, m: 60, h: 3600, d: 86_400 } as const;
 const EXAMPLE = 'rowfence token mint --subject acme --scope "stream-state cost"';
@@ -47,11 +46,6 @@ async function mint({ config, subject, scope, scopePrefix, ttl, actor }: MintOpt
 
 function nonEmpty(text: string): string {
   if (text === '') throw new InvalidArgumentError('It must not be empty.');
-  return text;
-}
-
-function branch(text: string): string {
-  if (!isBranch(text)) throw new InvalidArgumentError('Give one branch: a name that ends in "/", such as acmeCo/.');
   return text;
 }
 

@@ -1,0 +1,123 @@
+import type { Command } from 'commander';
+import { bindingHolder } from '../../bindings/enrolment.ts';
+import { openBindingStore } from '../../bindings/open-store.ts';
+import { InputError } from '../../config/input-error.ts';
+import { loadPolicy } from '../../config/policy-file.ts';
+import { loadSettings } from '../../config/settings-file.ts';
+import { jsonArguments } from '../../rules/arguments.ts';
+import { authorize } from '../../rules/authorize.ts';
+import { ADVICE, Denial } from '../../rules/denial.ts';
+import { type Chain, chainsOf } from '../../rules/explanation.ts';
+import { Json } from '../../rules/json.ts';
+import { formatGrant } from '../../rules/names.ts';
+import { tenantPrincipal } from '../../rules/principal.ts';
+import { Rulebook } from '../../rules/rulebook.ts';
+import { explained, issuerOption, subjectOption } from '../identity/flags.ts';
+import { branch, configOption, jsonOption, stream, withExample } from '../options.ts';
+import { printable, printJson } from '../output.ts';
+
+interface ExplainOptions {
+  readonly config: string;
+  readonly subject: string;
+  readonly issuer?: string;
+  readonly scope: string;
+  readonly tool: string;
+  readonly arguments: string;
+  readonly scopePrefix?: readonly string[];
+  readonly scopeStream?: string;
+  readonly json?: true;
+}
+
+interface Explanation {
+  readonly decision: 'allow' | 'deny';
+  readonly cause?: string;
+  readonly detail?: object;
+  readonly advice?: string;
+  readonly classes: readonly string[];
+  readonly scopes: readonly string[];
+  /** What the upstream would get. */
+  readonly headers: Readonly<Record<string, string>>;
+  readonly slice: readonly Chain[];
+}
+
+/** Adds `explain`. */
+export function register(program: Command): void {
+  const command = program
+    .command('explain')
+    .description('print the decision for one call, and the grants that led to it; exits 1 for a denial')
+    .addOption(subjectOption().makeOptionMandatory())
+    .addOption(issuerOption())
+    .requiredOption('--scope <classes>', "the token's classes, separated by spaces")
+    .requiredOption('--tool <name>', 'the tool called')
+    .option('--arguments <json>', "the call's arguments, as a JSON object", '{}')
+    .option('--scope-prefix <branch>', 'a scope_prefix claim or X-Scope-Prefix header; twice for both', branches)
+    .option('--scope-stream <stream>', 'an X-Scope-Stream header', stream)
+    .addOption(configOption())
+    .addOption(jsonOption())
+    .action(explained(run));
+  withExample(
+    command,
+    'rowfence explain --subject acme --scope "stream-state" --tool fleet_show --scope-prefix acmeCo/',
+    `rowfence explain --subject acme --scope "stream-state" --tool stream_pause --arguments '{"slug":"alpha"}'`,
+  );
+}
+
+async function run(options: ExplainOptions): Promise<void> {
+  const explanation = await explain(options);
+  if (options.json) printJson(explanation);
+  else console.log(describe(explanation).map(printable).join('\n'));
+  if (explanation.decision === 'deny') process.exitCode = 1;
+}
+
+async function explain(options: ExplainOptions): Promise<Explanation> {
+  const settings = loadSettings(options.config);
+  const rulebook = new Rulebook(loadPolicy(settings.policy), settings.limits.depth);
+  const given = Json.parse(options.arguments, rulebook.maxDepth);
+  if ('problem' in given || !given.isObject) {
+    throw new InputError(`--arguments ${'problem' in given ? given.problem : 'is no object'}. Give a JSON object.`);
+  }
+  const { issuer = '', subject } = bindingHolder(options, settings.issuers);
+  const store = await openBindingStore(settings);
+  const grants = await store.current();
+  await store.close();
+
+  const classes = options.scope.match(/\S+/g) ?? [];
+  const scopes = [options.scopePrefix ?? [], options.scopeStream ?? []].flat();
+  const denied = ({ cause, detail }: Denial) =>
+    ({ decision: 'deny', cause, detail, advice: ADVICE[cause], headers: {} }) as const;
+  if (grants instanceof Denial) return { ...denied(grants), classes, scopes, slice: [] };
+  const principal = tenantPrincipal(
+    { issuer, subject, classes, scopePrefix: undefined },
+    scopes,
+    rulebook.policy,
+    grants,
+  );
+  if (principal instanceof Denial) return { ...denied(principal), classes, scopes, slice: [] };
+
+  const targets = rulebook.named('tool', options.tool);
+  const permit = authorize(rulebook, principal, { targets, arguments: jsonArguments(given), carrier: 'json' });
+  return {
+    ...(permit instanceof Denial ? denied(permit) : { decision: 'allow', headers: Object.fromEntries(permit.headers) }),
+    classes: principal.classes,
+    scopes,
+    slice: chainsOf(principal.slice, grants.binding(issuer, subject)?.grants ?? [], grants.roles),
+  };
+}
+
+function describe({ decision, cause, detail = {}, advice, classes, scopes, headers, slice }: Explanation): string[] {
+  const fields = (values: object) =>
+    Object.entries(values).flatMap(([key, value]) => (value ? `  ${key}: ${value}` : []));
+  return [
+    cause ? `${decision}: ${cause}` : decision,
+    ...fields({ ...detail, advice, classes: classes.join(' '), scope: scopes.join(', then '), ...headers }),
+    slice.length > 0 ? 'slice:' : 'slice: empty',
+    ...slice.flatMap((chain) => [
+      `  ${formatGrant(chain)}`,
+      ...chain.steps.map(({ through, grant }) => `    ${through} gives ${grant}`),
+    ]),
+  ];
+}
+
+function branches(text: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, branch(text)];
+}
