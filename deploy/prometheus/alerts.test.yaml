@@ -125,10 +125,10 @@ tests:
       - { eval_time: 24m, alertname: RowfenceInternalError }
       - { eval_time: 25m, alertname: RowfenceInternalError, exp_alerts: *fault }
 
-  - name: the first and each later refused policy warns, and a loaded one does not
+  - name: a refused policy warns for an hour, and a loaded one does not
     interval: 1m
     input_series:
-      - { series: 'rowfence_policy_reloads_total{instance="a", result="failed"}', values: _x5 1x69 2 }
+      - { series: 'rowfence_policy_reloads_total{instance="a", result="failed"}', values: 0x4 1x69 2 }
       - { series: 'rowfence_policy_reloads_total{instance="a", result="ok"}', values: 0+1x75 }
     alert_rule_test:
       - eval_time: 5m

@@ -68,12 +68,7 @@ groups:
           summary: A gateway met a fault of its own and denied the call. Its stderr has the stack.
 
       - alert: RowfencePolicyRefused
-        expr: |
-          increase(rowfence_policy_reloads_total{result="failed"}[1h]) > 0
-          or (
-            rowfence_policy_reloads_total{result="failed"} > 0
-            unless last_over_time(rowfence_policy_reloads_total{result="failed"}[1d] offset 1h)
-          )
+        expr: increase(rowfence_policy_reloads_total{result="failed"}[1h]) > 0
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} refused a new policy and kept the old one. It cannot restart on that file."

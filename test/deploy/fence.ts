@@ -1,0 +1,26 @@
+import { expect } from 'vitest';
+import { LEAK_PATH } from '../../fixtures/fleet/server.ts';
+
+export const ENROLL = ['identity', 'enroll', '--subject', 'acme', '--actor', 'test', '--stream', 'alpha'];
+export const MINT = ['token', 'mint', '--subject', 'acme', '--scope', 'stream-state'];
+
+/** Every server of these tests listens here, whatever its file says. */
+export const LOOPBACK = { listen: '127.0.0.1:0', admin: '127.0.0.1:0' };
+
+export function showFleet(gateway, token) {
+  return fetch(`${gateway.url}/fleet`, { headers: { authorization: `Bearer ${token.trim()}` } });
+}
+
+/** The main job: a caller who holds `alpha` gets that row, and nothing once the server leaks. Gives the ref. */
+export async function expectFence(gateway, token, fleet) {
+  const own = await showFleet(gateway, token);
+  expect(own.status).toBe(200);
+  expect((await own.text()).match(/"stream":"[^"]*"/g)).toEqual(['"stream":"alpha"']);
+
+  await fetch(fleet.url + LEAK_PATH, { method: 'PUT' });
+  const leaked = await showFleet(gateway, token);
+  await fetch(fleet.url + LEAK_PATH, { method: 'DELETE' });
+  const body = await leaked.json();
+  expect([leaked.status, body]).toEqual([403, { error: { class: 'access-denied', ref: expect.any(String) } }]);
+  return body.error.ref;
+}
