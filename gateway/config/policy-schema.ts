@@ -15,6 +15,13 @@ const headerText = z.string().regex(/^[\x20-\x7e]+$/, 'goes in a header: use one
 const floor = z.int().min(LOWEST_FLOOR_MS).max(60_000);
 const allowedValues = z.record(text, oneOrMore(z.union([z.string(), z.number(), z.boolean()])));
 
+/** Text that switches a check on where it is found. Pasted with a stray character, it would never be found. */
+const sought = checkedText((value) =>
+  /^[‘“„\u00a0\u200b\ufeff]|[\u00a0\u200b\ufeff]$/.test(value)
+    ? 'has curly quotes or an invisible space around it, as pasted text does, and would match nothing: retype it'
+    : undefined,
+).min(1);
+
 const route = checkedText((value) => {
   const compiled = compileRoute(value);
   return 'problem' in compiled ? compiled.problem : undefined;
@@ -44,7 +51,7 @@ const slice = z
   .describe('How the slice is written for the upstream.');
 
 const watchEntry = z.strictObject({
-  key: text,
+  key: sought,
   in: z.enum(['arguments', 'response']).optional().describe('Watch the key on this side only.'),
   unless: allowedValues
     .refine((values) => Object.keys(values).length > 0, 'must name an argument: an empty one would always apply')
@@ -53,7 +60,7 @@ const watchEntry = z.strictObject({
 });
 
 const notFound = z
-  .strictObject({ status: z.int().min(200).max(599).optional(), error_text: text.optional() })
+  .strictObject({ status: z.int().min(200).max(599).optional(), error_text: sought.optional() })
   .refine((entry) => Object.keys(entry).length === 1, 'give each entry either "status" or "error_text"');
 
 const ignored = z.strictObject({
@@ -72,11 +79,11 @@ const commonKeys = {
     .describe('A token needs all of them.'),
   rows: z.enum(['upstream', 'arguments']).optional().describe('What keeps the rows apart.'),
   watch: z
-    .array(z.union([text, watchEntry]))
+    .array(z.union([sought, watchEntry]))
     .min(1, 'an empty list changes nothing: remove it')
     .optional()
     .describe('More watched keys. The entries for a key replace the policy-wide one.'),
-  watch_names: z.array(text).default([]).describe('Keys whose object has streams as its member names.'),
+  watch_names: z.array(sought).default([]).describe('Keys whose object has streams as its member names.'),
   ignore: z.array(ignored).default([]).describe('Places in a response where a watched key holds something else.'),
   not_found: z.array(notFound).default([]).describe('Answers that become denials, because existence is data.'),
   require: z.array(nameTemplate).default([]).describe('Names built from the arguments, which must be covered.'),
@@ -91,7 +98,7 @@ const toolKeys = z.strictObject({
   needs: z.enum(CAPABILITIES).optional().describe('The capability that a call needs. Default: read.'),
   routes: z.array(route).optional().describe('The same tool over plain HTTP, as "GET /path/:parameter".'),
   opaque: z.enum(['allow', 'deny']).optional().describe('Whether a redirect or a body that is not JSON may pass.'),
-  inject: text.optional().describe('Also pass the slice in this argument.'),
+  inject: sought.optional().describe('Also pass the slice in this argument.'),
   body: z.enum(['json', 'form']).optional().describe("What a route's body is. Default: json."),
 });
 
@@ -121,7 +128,7 @@ export const policySchema = z
     classes: z.array(scopeToken).min(1).describe('The kinds of data. Each is an OAuth scope.'),
     guest: z.string().optional().describe('The class of the least-privilege token.'),
     watch: z
-      .array(text)
+      .array(sought)
       .min(1, 'an empty list would check nothing: name a key, or remove it to get the default keys')
       .default(DEFAULT_WATCH)
       .describe('The keys that hold streams. A list here replaces the default.'),

@@ -42,6 +42,7 @@ export function formatProblem(file: string, { line, path, message }: Problem): s
 export function describeIssue(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.input === undefined) return 'is required: add it';
   if (issue.input === null) return 'has no value: give it one, or remove it';
+  if (isQuoted(issue)) return 'is in quotes, which make it text: take them off';
   switch (issue.code) {
     case 'invalid_type':
       return `must be ${TYPE_NAMES[issue.expected] ?? issue.expected}`;
@@ -57,6 +58,17 @@ export function describeIssue(issue: z.core.$ZodRawIssue): string | undefined {
     default:
       return undefined;
   }
+}
+
+/** Whether a number or boolean would have done, and was written as text. */
+function isQuoted(issue: z.core.$ZodRawIssue): boolean {
+  const { input } = issue;
+  if (typeof input !== 'string') return false;
+  if (issue.code === 'invalid_value') return issue.values.some((value) => String(value) === input);
+  if (issue.code !== 'invalid_type') return false;
+  return issue.expected === 'boolean'
+    ? /^(?:true|false)$/.test(input)
+    : issue.expected === 'number' && /^\d+$/.test(input);
 }
 
 /** Replaces "matches no choice" by the complaints of the choice that the writer plainly meant. */

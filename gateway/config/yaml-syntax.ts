@@ -19,7 +19,14 @@ const ADVICE: Partial<Record<ErrorCode, string>> = {
   TAG_RESOLVE_FAILED: `"!" starts a tag, and this one is unknown: remove it, or ${QUOTE_IT}`,
 };
 
-/** What to do about a syntax error. */
-export function syntaxAdvice(code: ErrorCode): string {
-  return `not valid YAML: ${ADVICE[code] ?? 'check the indentation, and quote a value that holds any of ,:#[]{}'}`;
+/** What pasting leaves in a line. The parser's code for these points elsewhere. */
+const PASTED: readonly (readonly [RegExp, string])[] = [
+  [/^```/, 'this line is a Markdown code fence: remove it, and the closing one'],
+  [/(?:^ *|[:-])\u00a0/, 'this line has a no-break space, as text copied from a web page does: type a plain one'],
+];
+
+/** What to do about a syntax error, given the text of its line. */
+export function syntaxAdvice(code: ErrorCode, line = ''): string {
+  const advice = PASTED.find(([sign]) => sign.test(line))?.[1] ?? ADVICE[code];
+  return `not valid YAML: ${advice ?? 'check the indentation, and quote a value that holds any of ,:#[]{}'}`;
 }

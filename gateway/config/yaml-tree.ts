@@ -47,12 +47,11 @@ export class YamlTree {
       uniqueKeys: false,
     });
     const faults = [...document.errors, ...document.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED')];
-    if (faults.length > 0) {
-      const lineOf = (offset: number) => this.#lines.linePos(offset).line;
-      throw problemsError(
-        file,
-        faults.map(({ pos, code }) => ({ line: lineOf(pos[0]), path: [], message: syntaxAdvice(code) })),
-      );
+    // One slip throws the parser off for the rest of the file, so only the first fault is worth reading.
+    const [first] = faults.sort((a, b) => a.pos[0] - b.pos[0]);
+    if (first) {
+      const { line } = this.#lines.linePos(first.pos[0]);
+      throw problemsError(file, [{ line, path: [], message: syntaxAdvice(first.code, text.split('\n')[line - 1]) }]);
     }
     this.root = document.contents;
     const anchors = new Map<string, Node>();

@@ -149,6 +149,7 @@ export const tool = (keys = {}) => ({ tools: { t: { classes: ['a'], ...keys } } 
 export const BAD_POLICIES = {
   structural: [
     [{ version: 2 }, 'version: must be 1'],
+    ...[{ version: '1' }, tool({ floor_ms: '20' }), tool({ shadow: 'true' })].map((keys) => [keys, 'is in quotes']),
     [{ classes: ['a b'] }, 'a class is an OAuth scope'],
     [{ watch: [] }, 'an empty list would check nothing'],
     [{ denial: { floor_ms: 14 } }, 'must be at least 15'],
@@ -175,6 +176,14 @@ export const BAD_POLICIES = {
   semantic: [
     [{ classes: ['cost'], ...tool({ classes: ['Costs'] }) }, 'did you mean "cost"?'],
     [{ classes: ['a', 'a'] }, 'listed twice'],
+    ...[
+      { watch: ['slug', '\u00a0org'] },
+      tool({ watch: ['“org”'] }),
+      tool({ watch: [{ key: 'org\u00a0' }] }),
+      tool({ watch_names: ['‘totals’'] }),
+      tool({ inject: 'org\u200b' }),
+      tool({ not_found: [{ error_text: '“no such stream”' }] }),
+    ].map((keys) => [keys, 'would match nothing']),
     [{ guest: 'c' }, 'guest: "c" is not in the policy\'s "classes"'],
     [{ prompts: { p: { classes: ['c'] } } }, 'prompts.p.classes[0]: "c" is not'],
     [{ resources: { 'x://a': { classes: ['c'] } } }, '"c" is not'],
