@@ -27,6 +27,8 @@ const PASTED: readonly (readonly [RegExp, string])[] = [
 
 /** What to do about a syntax error, given the text of its line. */
 export function syntaxAdvice(code: ErrorCode, line = ''): string {
-  const advice = PASTED.find(([sign]) => sign.test(line))?.[1] ?? ADVICE[code];
+  // The parser has no code of its own for a tab within a list's entry.
+  const isTab = code === 'UNEXPECTED_TOKEN' && /^ *\t/.test(line);
+  const advice = PASTED.find(([sign]) => sign.test(line))?.[1] ?? ADVICE[isTab ? 'TAB_AS_INDENT' : code];
   return `not valid YAML: ${advice ?? 'check the indentation, and quote a value that holds any of ,:#[]{}'}`;
 }

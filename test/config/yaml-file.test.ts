@@ -47,6 +47,7 @@ describe('a file as people save it', () => {
     ['nothing but comments', '# name: x\n', /file.yaml:1: the file is empty/],
     ['tabs', 'groups:\n\tx: {}', /file.yaml:2: .*use spaces/],
     ['one line under a tab', 'groups:\n  x:\n\ta: b\n    c: d\nname: e', /^file.yaml:3: .*use spaces$/],
+    ['a tab in a list', '- name: a\n\tb: c\n  d: e', /^file.yaml:2: .*use spaces$/],
     ['a code fence', '```yaml\nname: a\nnames: [b]\n```\n', /^file.yaml:1: .*Markdown code fence.*$/],
     ['a no-break space', 'name:\u00a0a\nnames: [b]\n', /^file.yaml:1: .*no-break space.*$/],
     ['two documents', 'name: a\n---\nname: b', /file.yaml:2: .*several documents/],
