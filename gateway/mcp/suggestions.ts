@@ -20,7 +20,7 @@ export class Suggestions {
     this.#maxDepth = maxDepth;
     const sides = [watchlists.for(use, 'arguments'), watchlists.for(use, 'body')];
     const both = (pick: (rules: WalkRules) => ReadonlySet<string>) =>
-      new Set(sides.flatMap((side) => [...pick(side)].flatMap((key) => [key, foldCase(key)])));
+      new Set(sides.flatMap((side) => [...pick(side)].map(foldCase)));
     this.#rules = { keys: both(({ keys }) => keys), nameKeys: both(({ nameKeys }) => nameKeys), ignore: [] };
     this.#templates = use?.rule.require ?? [];
   }
@@ -40,10 +40,10 @@ export class Suggestions {
 
   /** Whether a value under `key` names nothing outside the slice. */
   mayShow(key: string, value: Json): boolean {
-    const denial = walkText(`{${JSON.stringify(foldCase(key))}:${value.raw}}`, {
+    const denial = walkText(`{${JSON.stringify(key)}:${value.raw}}`, {
       rules: this.#rules,
       maxDepth: this.#maxDepth,
-      side: 'response',
+      side: 'arguments',
       onName: (slug) => (this.holds(slug) ? undefined : new Denial('boundary-violation')),
     });
     return !denial && this.#isOwnPart(key, value);

@@ -14,7 +14,7 @@ export const ACCEPT = { accept: 'application/json, text/event-stream' };
  * One built gateway for a test file, before an upstream that answers as each test tells it to. Requests are sent as
  * they are written: no client tidies their paths or headers.
  */
-export function useGateway({ policy, settings = {}, bindings }) {
+export function useGateway({ policy, settings = {}, bindings, subjectClaim = 'sub' }) {
   const rig = {
     token: (sub = 'acme', claims = {}) => rig.issuer.token({ sub, ...claims }),
 
@@ -96,7 +96,8 @@ export function useGateway({ policy, settings = {}, bindings }) {
   beforeAll(async () => {
     [rig.upstream, rig.issuer] = await Promise.all([startUpstream(), startIssuer()]);
     const upstream = { url: rig.upstream.url, ...settings.upstream };
-    rig.site = await Site.create({ settings: { issuers: [rig.issuer.entry], ...settings, upstream }, policy });
+    const issuers = [{ ...rig.issuer.entry, subject_claim: subjectClaim }];
+    rig.site = await Site.create({ settings: { issuers, ...settings, upstream }, policy });
     await rig.apply(bindings);
     rig.gateway = await rig.site.serve();
   });

@@ -1,0 +1,106 @@
+import { execFile } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { dirname, join, relative } from 'node:path';
+import { promisify } from 'node:util';
+import { expect, test } from 'vitest';
+import { asText, useGateway } from '../support/rig.ts';
+import { BINARY, ROOT, rowfence } from '../support/site.ts';
+
+const rig = useGateway({
+  policy: { tools: { list: { classes: ['stream-state', 'cost'] } } },
+  bindings: [{ kind: 'role-grant', subject: 'acmeCo/', streams: ['charlieCo/'] }],
+});
+const DIST = dirname(dirname(BINARY));
+const call = (id, name) => JSON.stringify({ jsonrpc: '2.0', id, method: 'tools/call', params: { name } });
+
+async function stdio(input, ...flags) {
+  const { status, stdout } = await rowfence(['stdio', ...flags], { cwd: rig.site.dir, input });
+  expect(status).toBe(0);
+  return stdout.trimEnd().split('\n').map(JSON.parse);
+}
+
+/** Every module of ours that one imports, however indirectly. */
+function modulesOf(path, seen = new Set()) {
+  if (seen.has(relative(DIST, path))) return seen;
+  seen.add(relative(DIST, path));
+  for (const [, specifier] of readFileSync(path, 'utf8').matchAll(/["'](\.\.?\/[^"']+\.js)["']/g)) {
+    modulesOf(join(dirname(path), specifier), seen);
+  }
+  return seen;
+}
+
+test('"serve" loads no code that can build the operator', () => {
+  expect(modulesOf(join(DIST, 'cli/commands/stdio.js'))).toContain('rules/operator.js');
+  const served = modulesOf(join(DIST, 'cli/commands/serve.js'), modulesOf(BINARY));
+  expect(served).toContain('rules/principal.js');
+  expect(served).not.toContain('rules/operator.js');
+});
+
+test.each(['operator', 'operator:stdio'])('a token that calls itself %s is a stranger', async (as) => {
+  expect(await rig.refusal(() => rig.call('list', {}, { as, claims: { kind: 'operator' } }))).toBe('unbound');
+});
+
+test('code that authorizes without a principal, or releases unchecked bytes, does not compile', async () => {
+  const files = {
+    principal: `authorize(rulebook, tenantPrincipal(caller, [], rulebook.policy, grants) as Principal, call);`,
+    handmade: `authorize(rulebook, { kind: 'tenant', tenant: '', classes: [], slice: new Slice([]) }, call);`,
+    caller: 'authorize(rulebook, caller, call);',
+    unscoped: 'tenantPrincipal(caller, rulebook.policy, grants);',
+    bytes: `outlet.answer(200, {}, { ...Inspected.own(''), chunks: [Buffer.from('{}')] });`,
+  };
+  const from = (path) => JSON.stringify(join(ROOT, 'gateway', path));
+  for (const [name, code] of Object.entries(files)) {
+    rig.site.write(
+      `${name}.mts`,
+      `import { Inspected } from ${from('inspect/inspected.ts')};
+       import { authorize } from ${from('rules/authorize.ts')};
+       import { type Principal, tenantPrincipal } from ${from('rules/principal.ts')};
+       import { Slice } from ${from('rules/slice.ts')};
+       declare const outlet: import(${from('inspect/outlet.ts')}).Outlet;
+       declare const caller: import(${from('rules/caller.ts')}).Caller;
+       declare const rulebook: Parameters<typeof authorize>[0], call: Parameters<typeof authorize>[2];
+       declare const grants: Parameters<typeof tenantPrincipal>[3];
+       ${code}`,
+    );
+  }
+  const compilerOptions = {
+    rewriteRelativeImportExtensions: false,
+    allowImportingTsExtensions: true,
+    typeRoots: [join(ROOT, 'node_modules/@types')],
+  };
+  rig.site.write(
+    'tsconfig.json',
+    JSON.stringify({ extends: join(ROOT, 'tsconfig.json'), compilerOptions, include: ['*.mts'] }),
+  );
+  const tsc = join(ROOT, 'node_modules/.bin/tsc');
+  const { stdout } = await promisify(execFile)(tsc, ['--pretty', 'false'], { cwd: rig.site.dir }).catch(
+    (error) => error,
+  );
+  const failing = new Set(Array.from(stdout.matchAll(/^(\S+)\(\d+,\d+\): error/gm), ([, file]) => file));
+  expect([...failing].sort()).toEqual(['bytes.mts', 'caller.mts', 'handmade.mts', 'unscoped.mts']);
+});
+
+test('"stdio" answers every line, as the operator, and survives bad ones', async () => {
+  rig.answers(JSON.stringify({ jsonrpc: '2.0', id: 1, result: asText({ stream: 'beta' }) }, undefined, 2));
+  const messages = await stdio(`\ufeff{not json\r\n\r\n${call(1, 'list')}\r\n${call(2, 'undeclared')}`);
+  expect(messages.toSorted((a, b) => a.id - b.id)).toMatchObject([
+    { id: null, error: { code: -32700 } },
+    { id: 1, result: asText({ stream: 'beta' }) },
+    { id: 2, error: { code: -31403 } },
+  ]);
+  expect(rig.last.headers['x-stream-slice']).toBe('["*"]');
+});
+
+test('"stdio --scope" follows role grants, and checks the answer', async () => {
+  rig.results(asText({ stream: 'beta' }));
+  expect(await stdio(call(1, 'list'), '--scope', 'acmeCo/')).toMatchObject([{ id: 1, error: { code: -31403 } }]);
+  expect(rig.last.headers['x-stream-slice']).toBe('["acmeCo/","charlieCo/"]');
+  expect((await rig.site.run('stdio', '--scope', '')).status).toBe(2);
+});
+
+test('"stdio" turns a failure of the upstream into the error of its request', async () => {
+  rig.answers('down', 503, { 'content-type': 'text/plain' });
+  expect(await stdio(call(1, 'list'))).toMatchObject([
+    { id: 1, error: { data: { error: { class: 'upstream-error' } } } },
+  ]);
+});
