@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { createKey } from '../support/issuer.ts';
 import { RESOURCE, ROOT, Site } from '../support/site.ts';
@@ -162,41 +162,62 @@ const tools = {
   cost_show: { classes: ['cost'], routes: ['GET /cost'] },
 };
 
-let upstream;
+function issuerOf({ provider, variant = '' }) {
+  const [entry] = parse(SECTIONS.get(provider).block).issuers;
+  // The keys come from a file, so that the provider named in the block is never contacted.
+  return { ...entry, ...parse(variant), jwks: 'jwks.json' };
+}
+
+/** A gateway takes each issuer once, so the nth holds every provider's nth case. */
+const ROUNDS = [];
+for (const each of CASES) {
+  const round = ROUNDS.find((cases) => cases.every(({ provider }) => provider !== each.provider));
+  if (round) round.push(each);
+  else ROUNDS.push([each]);
+}
+
+let upstream, site;
 beforeAll(async () => {
   upstream = await startUpstream();
+  site = await Site.create({ policy: { tools } });
+  site.write('jwks.json', JSON.stringify({ keys: [key.jwk] }));
 });
-afterAll(() => upstream.close());
+afterAll(() => Promise.all([site.close(), upstream.close()]));
 
 test('every block on the page has a case', () => {
   expect([...SECTIONS.keys()]).toEqual([...new Set(CASES.map(({ provider }) => provider))]);
   expect(PAGE.match(/^issuers:/gm)).toHaveLength(SECTIONS.size);
 });
 
-for (const { provider, variant = '', claims, subject, refused } of CASES) {
-  test(`the ${provider} block${variant && ` with "${variant}"`} admits its caller and no other`, async () => {
-    const { block, prose } = SECTIONS.get(provider);
-    expect(prose).toContain(variant);
-    // The keys come from a file, so that the provider named in the block is never contacted.
-    const issuers = parse(block).issuers.map((entry) => ({ ...entry, ...parse(variant), jwks: 'jwks.json' }));
-    const site = await Site.create({ settings: { issuers, upstream: { url: upstream.url } }, policy: { tools } });
-    onTestFinished(() => site.close());
-    site.write('jwks.json', JSON.stringify({ keys: [key.jwk] }));
-    await site.enroll(subject, 'alpha');
-    const gateway = await site.serve();
+describe.each(ROUNDS.map((cases, index) => [index + 1, cases]))('gateway %i', (round, cases) => {
+  const stream = `stream-${round}`;
+  let gateway;
 
+  beforeAll(async () => {
+    site.writeSettings({ issuers: cases.map(issuerOf), upstream: { url: upstream.url } });
+    await site.apply(...cases.map(({ claims, subject }) => ({ issuer: claims.iss, subject, streams: [stream] })));
+    gateway = await site.serve();
+  });
+
+  for (const { provider, variant = '', claims, refused } of cases) {
     async function get(path, change = {}) {
       const iat = Math.floor(Date.now() / 1000);
       const token = await key.sign({ ...claims, iat, exp: iat + 300, ...change }, { typ: 'JWT' });
       return fetch(gateway.url + path, { headers: { authorization: `Bearer ${token}` } });
     }
 
-    expect((await get('/fleet')).status).toBe(200);
-    expect(upstream.received.at(-1).headers['x-stream-slice']).toBe('["alpha"]');
-    expect((await get('/cost')).status).toBe(403);
-    for (const [change] of refused) expect((await get('/fleet', change)).ok).toBe(false);
-    const rows = JSON.parse(await site.ok('ledger', 'list', '--json'));
-    const reasons = rows.map(({ cause, detail }) => detail.check ?? cause);
-    expect(reasons.sort()).toEqual(['missing-class', ...refused.map(([, reason]) => reason)].sort());
-  });
-}
+    async function reasonFor(path, change) {
+      const { error } = await (await get(path, change)).json();
+      const { cause, detail } = site.ledgerRow(error.ref);
+      return detail.check ?? cause;
+    }
+
+    test(`the ${provider} block${variant && ` with "${variant}"`} admits its caller and no other`, async () => {
+      expect(SECTIONS.get(provider).prose).toContain(variant);
+      expect((await get('/fleet')).status).toBe(200);
+      expect(upstream.received.at(-1).headers['x-stream-slice']).toBe(`["${stream}"]`);
+      expect(await reasonFor('/cost')).toBe('missing-class');
+      for (const [change, reason] of refused) expect(await reasonFor('/fleet', change)).toBe(reason);
+    });
+  }
+});

@@ -30,9 +30,11 @@ beforeAll(async () => {
     },
     policy: readFileSync(join(ROOT, 'policies/fleet.yaml'), 'utf8'),
   });
-  await site.enroll(SERVICE.clientId, 'alpha');
-  await site.enroll('user-1', 'beta');
-  await site.enroll('user-2', 'gamma');
+  await site.apply(
+    { subject: SERVICE.clientId, streams: ['alpha'] },
+    { subject: 'user-1', streams: ['beta'] },
+    { subject: 'user-2', streams: ['gamma'] },
+  );
   await placeholder.close();
   await site.serve();
 });

@@ -6,7 +6,7 @@ import { CLIENTS } from '../support/sdk-clients.ts';
 import { FOREIGN, OPEN, rows, useRig } from '../support/sdk-rig.ts';
 import { BINARY } from '../support/site.ts';
 
-const rig = useRig({ tools: { narrowed: { classes: ['cost'] }, leaking: OPEN, asking: OPEN } });
+const rig = useRig({ tools: { narrowed: { classes: ['cost'] }, leaking: OPEN, asking: OPEN } }, { serving: false });
 
 function define(server, sdk) {
   server.registerTool('narrowed', {}, (context) => rows(...sdk.call(context).slice));

@@ -82,7 +82,9 @@ describe.each(['1.x with sessions and event streams', '1.x stateless with JSON']
     expect(await tasks.getTask(taskId)).toMatchObject({ status: 'working' });
   });
 
-  test.runIf(server.includes('sessions'))('announces its end under the id that the client knows', async () => {
+  if (!server.includes('sessions')) return;
+
+  test('announces its end under the id that the client knows', async () => {
     const { report, acme, taskId } = await startTask();
     await vi.waitUntil(() => rig.upstream.received.some(({ method }) => method === 'GET'), 10_000);
     await acme.client.ping();

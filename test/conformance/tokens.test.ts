@@ -1,4 +1,3 @@
-import { readdirSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { decodeJwt } from 'jose';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
@@ -27,11 +26,6 @@ async function statusOf(gateway, token, path = '/fleet') {
   return response.status;
 }
 
-function enroll(site, issuer, subject, ...streams) {
-  const flags = ['--issuer', issuer, '--subject', subject, ...streams.flatMap((stream) => ['--stream', stream])];
-  return site.ok('identity', 'enroll', '--kind', 'binding', '--actor', 'test', ...flags);
-}
-
 let upstream;
 beforeAll(async () => {
   upstream = await startUpstream();
@@ -58,9 +52,11 @@ describe('a gateway with three issuers', () => {
       { local: true },
     ];
     site = await Site.create({ settings: { issuers, upstream: { url: upstream.url } }, policy });
-    await enroll(site, people.url, 'acme', 'alpha');
-    await enroll(site, partners.url, '["7","acme"]', 'beta');
-    await enroll(site, 'local', 'acme', 'acmeCo/', 'betaCo/');
+    await site.apply(
+      { issuer: people.url, subject: 'acme', streams: ['alpha'] },
+      { issuer: partners.url, subject: '["7","acme"]', streams: ['beta'] },
+      { issuer: 'local', subject: 'acme', streams: ['acmeCo/', 'betaCo/'] },
+    );
     gateway = await site.serve();
   });
   afterAll(() => Promise.all([site.close(), people.close(), partners.close()]));
@@ -79,8 +75,8 @@ describe('a gateway with three issuers', () => {
     return JSON.parse(upstream.received.at(-1).headers['x-stream-slice']);
   }
 
-  async function why(response) {
-    return JSON.parse(await site.ok('why', (await response.json()).error.ref, '--json'));
+  async function rowOf(response) {
+    return site.ledgerRow((await response.json()).error.ref);
   }
 
   test("one name under each issuer picks that issuer's binding", async () => {
@@ -107,7 +103,7 @@ describe('a gateway with three issuers', () => {
 
   test("a denial's ledger row names the token's actor", async () => {
     const token = await site.mint('acme', 'stream-state', '--actor', 'nightly-agent');
-    expect(await why(await get(gateway, '/cost', token))).toMatchObject({
+    expect(await rowOf(await get(gateway, '/cost', token))).toMatchObject({
       cause: 'missing-class',
       actor: 'nightly-agent',
     });
@@ -155,7 +151,7 @@ describe('a gateway with three issuers', () => {
     ['classes', () => people.token({ scope: 7 }), 'scope', '7'],
     ['scope-prefix', () => people.token({ scope_prefix: '' }), 'one branch', '""'],
   ])(
-    'a token that fails "%s" gets the same 401, and only "why" tells the cause',
+    'a token that fails "%s" gets the same 401, and only the ledger has the cause',
     async (check, make, expected, got) => {
       const token = await make();
       const calls = upstream.received.length;
@@ -167,20 +163,26 @@ describe('a gateway with three issuers', () => {
       expect(upstream.received).toHaveLength(calls);
 
       const { ref } = JSON.parse(body).error;
-      const explanation = await site.ok('why', ref);
-      const field = (name) => new RegExp(`^ *${name} +(.*)$`, 'm').exec(explanation)?.[1];
-      expect([field('cause'), field('check')]).toEqual(['token-invalid', check]);
-      expect(field('expected')).toContain(expected);
-      expect(field('got')).toContain(got);
+      expect(site.ledgerRow(ref)).toMatchObject({
+        cause: 'token-invalid',
+        detail: { check, expected: expect.stringContaining(expected), got: expect.stringContaining(got) },
+      });
 
       await gateway.logged(ref);
-      const ledger = readdirSync(site.path('.rowfence/ledger'), { recursive: true, withFileTypes: true })
-        .filter((entry) => entry.isFile())
-        .map((entry) => readFileSync(`${entry.parentPath}/${entry.name}`, 'utf8'));
-      const recorded = JSON.stringify([explanation, ledger, gateway.log, gateway.events]);
+      const recorded = JSON.stringify([site.ledgerText(), gateway.log, gateway.events]);
       for (const part of token.split('.')) expect(recorded).not.toContain(part);
     },
   );
+
+  test('"why" prints the check that failed, what was expected and what came, but not the token', async () => {
+    const token = await people.token({ aud: 'billing' });
+    const explanation = await site.ok('why', await (await get(gateway, '/fleet', token)).text());
+    const field = (name) => new RegExp(`^ *${name} +(.*)$`, 'm').exec(explanation)?.[1];
+    expect([field('cause'), field('check')]).toEqual(['token-invalid', 'audience']);
+    expect(field('expected')).toContain(RESOURCE);
+    expect(field('got')).toContain('"billing"');
+    for (const part of token.split('.')) expect(explanation).not.toContain(part);
+  });
 
   test.each([
     ['unbound', { sub: 'stranger' }],
@@ -189,7 +191,7 @@ describe('a gateway with three issuers', () => {
     const response = await get(gateway, '/fleet', await people.token(claims));
     expect(response.status).toBe(403);
     expect(response.headers.get('www-authenticate')).toBeNull();
-    expect(await why(response)).toMatchObject({ cause });
+    expect(await rowOf(response)).toMatchObject({ cause });
   });
 
   test('a cached trial token stops at its expiry', async () => {
@@ -212,17 +214,23 @@ describe('a gateway with three issuers', () => {
 });
 
 describe('a gateway with one issuer', () => {
-  async function create(entry = {}) {
+  let site;
+  beforeAll(async () => {
+    site = await Site.create({ policy });
+  });
+  afterAll(() => site.close());
+
+  /** Makes a new provider the site's only issuer. */
+  async function trustNewIssuer(entry = {}) {
     const issuer = await startIssuer();
-    const settings = { issuers: [{ ...issuer.entry, ...entry }], upstream: { url: upstream.url } };
-    const site = await Site.create({ settings, policy });
-    onTestFinished(() => Promise.all([site.close(), issuer.close()]));
+    onTestFinished(() => issuer.close());
+    site.writeSettings({ issuers: [{ ...issuer.entry, ...entry }], upstream: { url: upstream.url } });
     await site.enroll('acme', 'alpha');
-    return { issuer, site };
+    return issuer;
   }
 
   test('follows a rotation, is not made to hammer the provider, and outlasts its outage', async () => {
-    const { issuer, site } = await create();
+    const issuer = await trustNewIssuer();
     const gateway = await site.serve();
     const old = await issuer.token();
     expect(await statusOf(gateway, old)).toBe(200);
@@ -240,7 +248,7 @@ describe('a gateway with one issuer', () => {
   });
 
   test('starts while the provider is down, answers 503, and becomes ready with no traffic', async () => {
-    const { issuer, site } = await create();
+    const issuer = await trustNewIssuer();
     issuer.down = true;
     const gateway = await site.serve();
     const token = await issuer.token();
@@ -259,7 +267,7 @@ describe('a gateway with one issuer', () => {
   });
 
   test('starts and stops while the provider hangs', async () => {
-    const { issuer, site } = await create();
+    const issuer = await trustNewIssuer();
     issuer.documents['/jwks'] = () => {};
     const gateway = await site.serve();
     expect(await (await fetch(`${gateway.admin}/readyz`)).text()).toContain(issuer.url);
@@ -267,7 +275,7 @@ describe('a gateway with one issuer', () => {
   });
 
   test('refuses a bad key-set file by name, follows a good one as it changes, and trusts no trial token', async () => {
-    const { issuer, site } = await create({ jwks: 'jwks.json' });
+    const issuer = await trustNewIssuer({ jwks: 'jwks.json' });
     site.write('jwks.json', '{"keys":[]}');
     for (const command of ['check', 'serve']) {
       const stderr = expect.stringContaining('jwks.json holds no public signing key');

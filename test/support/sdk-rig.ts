@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, expect } from 'vitest';
+import { startIssuer } from './issuer.ts';
 import { connectClient } from './sdk-clients.ts';
 import { SERVERS } from './sdk-servers.ts';
 import { Site } from './site.ts';
@@ -18,8 +19,9 @@ export function rows(...streams) {
 /**
  * One built gateway for a test file, with the tenants `acme` (holding `alpha`) and `other`. Each test puts an
  * official server behind it with `serve`, and an official client in front of it with `connect`.
+ * Without `serving` there is only the folder, for commands that call the upstream themselves.
  */
-export function useRig(policy) {
+export function useRig(policy, { serving = true } = {}) {
   const rig = {
     /** `define(server, sdk)` registers what the server offers. */
     serve(kind, define, options = {}) {
@@ -53,18 +55,16 @@ export function useRig(policy) {
   };
 
   beforeAll(async () => {
-    rig.upstream = await startUpstream();
-    rig.site = await Site.create({ settings: { upstream: { url: rig.upstream.url } }, policy });
-    const { site } = rig;
-    await Promise.all([site.enroll('acme', 'alpha'), site.enroll('other', FOREIGN)]);
-    const [acme, other, gateway] = await Promise.all([
-      site.mint('acme', 'stream-state'),
-      site.mint('other', 'stream-state'),
-      site.serve(),
-    ]);
-    Object.assign(rig, { tokens: { acme, other }, gateway });
+    [rig.upstream, rig.issuer] = await Promise.all([startUpstream(), startIssuer()]);
+    const settings = { upstream: { url: rig.upstream.url }, issuers: [rig.issuer.entry] };
+    rig.site = await Site.create({ settings, policy });
+    if (!serving) return;
+    await rig.site.apply({ subject: 'acme', streams: ['alpha'] }, { subject: 'other', streams: [FOREIGN] });
+    rig.gateway = await rig.site.serve();
+    const token = (sub) => rig.issuer.token({ sub, scope: 'stream-state' });
+    rig.tokens = { acme: await token('acme'), other: await token('other') };
   });
-  afterAll(() => Promise.all([rig.site?.close(), rig.upstream.close()]));
+  afterAll(() => Promise.all([rig.site?.close(), rig.upstream.close(), rig.issuer.close()]));
   return rig;
 }
 

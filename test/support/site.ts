@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -86,8 +86,26 @@ export class Site {
     return this.ok('identity', 'enroll', '--kind', 'binding', '--subject', subject, '--actor', 'test', ...flags);
   }
 
+  /** Enrols several bindings or role grants with one run of the binary. */
+  apply(...entries) {
+    this.write('grants.yaml', entries);
+    return this.ok('identity', 'apply', 'grants.yaml', '--actor', 'test');
+  }
+
   async mint(subject, scope = 'stream-state cost', ...flags) {
     return (await this.ok('token', 'mint', '--subject', subject, '--scope', scope, ...flags)).trim();
+  }
+
+  /** The text of a file ledger. A row is there before its denial leaves. */
+  ledgerText() {
+    const segments = readdirSync(this.path('.rowfence/ledger')).filter((name) => name.endsWith('.jsonl'));
+    return segments.map((name) => readFileSync(this.path('.rowfence/ledger', name), 'utf8')).join('');
+  }
+
+  /** What `why` would find, without a run of the binary. */
+  ledgerRow(ref) {
+    const lines = this.ledgerText().split('\n');
+    return JSON.parse(lines.find((line) => line.includes(`"ref":"${ref}"`)));
   }
 
   /** Starts `serve` and waits until it listens. `log` holds its access lines, `events` its stderr lines. */
