@@ -26,6 +26,8 @@ const program = new Command('rowfence')
   .version(String(version))
   .addHelpText('after', '\nExample:\n  rowfence init && rowfence serve')
   .showHelpAfterError('(add --help for usage)')
+  // Unlike a plain write, the console takes no harm from a reader that has left, as in `--help | head`.
+  .configureOutput({ writeOut: (text) => console.log(text.replace(/\n$/, '')) })
   .exitOverride();
 
 // Only the command asked for is loaded, so a serving process never holds the code that builds an operator.

@@ -6,7 +6,7 @@ import { startFleet } from '../../fixtures/fleet/server.ts';
 import { ROOT, Site } from '../support/site.ts';
 import { copySources, MANIFEST, read, scratchFolder, steps } from './checkout.ts';
 import { ENROLL, expectFence, MINT } from './fence.ts';
-import { findNode, run, shellEnv, startGateway } from './programs.ts';
+import { findNode, run, shellEnv, start, startGateway } from './programs.ts';
 
 const OLDEST_NODE = MANIFEST.engines.node.replace('>=', '');
 const NEWEST_NODE = '26';
@@ -61,6 +61,15 @@ describe('the tarball', () => {
 
   test('prints its version, having loaded every command without the development packages', async () => {
     expect(await run(['rowfence', '--version'], { cwd: scratch, env: shellEnv(bin) })).toBe(`${MANIFEST.version}\n`);
+  });
+
+  test('serves the console’s page and what it links to', async () => {
+    const site = await Site.create();
+    onTestFinished(() => site.close());
+    const { line: url } = await start(['rowfence', 'console'], { cwd: site.dir, env: shellEnv(bin) }, /^http:/);
+    const links = (await (await fetch(url)).text()).match(/(?<=(src|href)=")[^"]+/g);
+    expect(links).toContain('/main.js');
+    for (const link of links) expect((await fetch(new URL(link, url))).status).toBe(200);
   });
 
   for (const [release, folder] of Object.entries(nodes)) {
