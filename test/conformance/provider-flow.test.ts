@@ -88,6 +88,20 @@ describe.each([
     expect(await streamsSeen(new sdk.ClientCredentialsProvider({ ...SERVICE, ...service }))).toEqual(['alpha']);
   });
 
+  test('and fetches a new token after a 401, but not after a denial', async () => {
+    const credentials = new sdk.ClientCredentialsProvider({ ...SERVICE, ...service });
+    const client = await connect(transportFor(credentials));
+    const detail = (slug) => client.callTool({ name: 'stream_detail', arguments: { slug } });
+
+    const first = credentials.tokens();
+    await expect(detail('beta')).rejects.toMatchObject({ code: -31403 });
+    expect(credentials.tokens().access_token).toBe(first.access_token);
+
+    credentials.saveTokens({ ...first, access_token: 'no-longer-good' });
+    expect(await detail('alpha')).toMatchObject({ structuredContent: { slug: 'alpha' } });
+    expect(credentials.tokens().access_token).not.toBeOneOf([first.access_token, 'no-longer-good']);
+  });
+
   test.each([
     ['user-1', 'beta'],
     ['user-2', 'gamma'],
