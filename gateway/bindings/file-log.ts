@@ -39,6 +39,8 @@ export class FileLog implements RowLog {
       if (lines.length === 0) return;
       await this.create();
       await withFile(this.where, 'a', (file) => this.#write(file, found.ends[after - 1] ?? 0, lines));
+    }).catch((error: NodeJS.ErrnoException) => {
+      throw error.syscall === 'open' ? this.#unwritten(error) : error;
     });
   }
 
@@ -69,10 +71,13 @@ export class FileLog implements RowLog {
       await file.appendFile('\n');
     } catch (error) {
       await file.truncate(end);
-      const { message } = error as Error;
-      throw new InputError(`${this.where} could not be written (${message}). Nothing changed; fix that and try again.`);
+      throw this.#unwritten(error as Error);
     }
     await file.sync();
+  }
+
+  #unwritten({ message }: Error): InputError {
+    return new InputError(`${this.where} could not be written (${message}). Nothing changed; fix that and try again.`);
   }
 }
 

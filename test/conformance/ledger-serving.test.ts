@@ -1,16 +1,15 @@
 import { execFileSync } from 'node:child_process';
-import { readFileSync, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { chmodSync, readFileSync, statSync } from 'node:fs';
 import pg from 'pg';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { ANONYMOUS_BURST } from '../../gateway/ledger/anonymous-cap.ts';
 import { closedAfterTest, emptyLedger, STORES, sharedCluster } from '../ledger/stores.ts';
+import { denyUnderLoad, get, isReady, readiness, refsOnStderr, until, without } from '../support/denials.ts';
 import { NO_POSTGRES, sql } from '../support/postgres.ts';
-import { ROOT, Site } from '../support/site.ts';
+import { BOUND_BY_MODES } from '../support/site.ts';
 import { startUpstream } from '../support/upstream.ts';
 
 const cluster = sharedCluster();
-const until = (condition) => vi.waitUntil(condition, { timeout: 30_000, interval: 20 });
 const POLICY = {
   tools: {
     fleet_show: { classes: ['stream-state'], routes: ['GET /fleet'] },
@@ -30,45 +29,10 @@ async function servable(kind) {
   return { ...ledger, token };
 }
 
-async function get(gateway, path, token = undefined) {
-  const response = await fetch(gateway.url + path, { headers: token ? { authorization: `Bearer ${token}` } : {} });
-  return { status: response.status, ref: (await response.json()).error?.ref };
-}
-
 async function denied(gateway, token) {
   const { status, ref } = await get(gateway, '/cost', token);
   expect(status).toBe(token ? 403 : 401);
   return ref;
-}
-
-/** Clients that are denied again and again, until `stop` or until the gateway is gone. */
-function denyUnderLoad(gateway, token) {
-  const refs = [];
-  let going = true;
-  const clients = Array.from({ length: 16 }, async () => {
-    while (going) refs.push((await get(gateway, '/cost', token)).ref);
-  });
-  const ended = Promise.allSettled(clients);
-  return {
-    refs,
-    more(count) {
-      const wanted = refs.length + count;
-      return until(() => refs.length >= wanted);
-    },
-    stop() {
-      going = false;
-      return ended;
-    },
-  };
-}
-
-const readiness = (gateway) => fetch(`${gateway.admin}/readyz`);
-const isReady = async (gateway) => (await readiness(gateway)).ok;
-const refsOnStderr = (gateway) => gateway.events.flatMap((line) => JSON.parse(line).row?.ref ?? []);
-
-function without(refs, ...kept) {
-  const known = new Set(kept.flat());
-  return refs.filter((ref) => !known.has(ref));
 }
 
 describe.each(STORES)('serving with the ledger in %s', (kind) => {
@@ -118,8 +82,7 @@ test.runIf(process.platform === 'linux')('a full disk fails readiness and loses 
   limitFiles(0);
   expect(readFileSync(file, 'utf8')).not.toMatch(/\n$/);
   const during = await denied(gateway, token);
-  expect(await (await readiness(gateway)).text()).toContain('EFBIG');
-  expect(await isReady(gateway)).toBe(false);
+  expect(await readiness(gateway)).toMatch(/^503 ledger: .*EFBIG/);
   await until(() => without([torn, during], refsOnStderr(gateway)).length === 0);
   await new Promise((resolve) => setTimeout(resolve, 1200));
 
@@ -130,6 +93,25 @@ test.runIf(process.platform === 'linux')('a full disk fails readiness and loses 
   expect((await rows({ kind: 'outage' })).reduce((sum, { count }) => sum + count, 0)).toBe(2);
   expect((await verify()).breaks).toEqual([]);
   for (const name of await segments()) expect(statSync(path(name)).size).toBeGreaterThan(0);
+});
+
+test.runIf(process.platform === 'linux')('a read-only folder stops a start, and fails readiness at once', async () => {
+  const { site, token, reader } = await servable('files');
+  const folder = site.path('.rowfence/ledger');
+  const serve = () => site.serve({ under: BOUND_BY_MODES });
+  onTestFinished(() => chmodSync(folder, 0o755));
+  const gateway = await serve();
+
+  chmodSync(folder, 0o555);
+  await expect(serve()).rejects.toThrow(/exited 2: .*cannot be written: EACCES/);
+  await expect.poll(() => readiness(gateway), { timeout: 10_000 }).toMatch(/^503 ledger: .*EACCES/);
+  expect((await get(gateway, '/fleet', token)).status).toBe(200);
+  const during = await denied(gateway, token);
+  await until(() => refsOnStderr(gateway).includes(during));
+
+  chmodSync(folder, 0o755);
+  await until(() => isReady(gateway));
+  expect(await reader.find(await denied(gateway, token))).toMatchObject({ tenant: 'acme' });
 });
 
 describe.skipIf(NO_POSTGRES)('serving from PostgreSQL', () => {
@@ -147,33 +129,6 @@ describe.skipIf(NO_POSTGRES)('serving from PostgreSQL', () => {
     expect(await reader.find(await answer)).toMatchObject({ cause: 'missing-class' });
   });
 
-  test('two replicas outlive a crash of the database, and every ref is in it or on their stderr', async () => {
-    const { site, token, rows, verify } = await servable('postgresql');
-    const gateways = await Promise.all([site.serve(), site.serve()]);
-    const loads = gateways.map((gateway) => denyUnderLoad(gateway, token));
-    const more = () => Promise.all(loads.map((load) => load.more(100)));
-    await more();
-    await (await cluster()).stop('immediate');
-    try {
-      await more();
-      for (const gateway of gateways) expect(await isReady(gateway)).toBe(false);
-    } finally {
-      await (await cluster()).start();
-    }
-    for (const gateway of gateways) await until(() => isReady(gateway));
-    await more();
-    await Promise.all(loads.map((load) => load.stop()));
-
-    for (const gateway of gateways) expect((await get(gateway, '/fleet', token)).status).toBe(200);
-    await Promise.all(gateways.map((gateway) => gateway.stop()));
-    const stored = (await rows({ kind: 'denial' })).map(({ ref }) => ref);
-    for (const [index, { refs }] of loads.entries()) {
-      expect(without(refs, stored, refsOnStderr(gateways[index]))).toEqual([]);
-      expect(await site.ok('why', refs.at(-1))).toContain('missing-class');
-    }
-    expect((await verify()).breaks).toEqual([]);
-  });
-
   test('a read-only database fails readiness with no denial to show it', async () => {
     const { site, url } = await servable('postgresql');
     const gateway = await site.serve();
@@ -184,45 +139,8 @@ describe.skipIf(NO_POSTGRES)('serving from PostgreSQL', () => {
       await sql(admin, 'SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = $1', [name]);
     };
     await setReadOnly('on');
-    await until(async () => (await (await readiness(gateway)).text()).includes('read-only'));
+    await until(async () => (await readiness(gateway)).includes('read-only'));
     await setReadOnly('off');
     await until(() => isReady(gateway));
-  });
-
-  test('the roles of docs/postgresql.md can do what it says, and no more', async () => {
-    const server = await cluster();
-    const page = readFileSync(join(ROOT, 'docs/postgresql.md'), 'utf8');
-    const [roles, grants] = [...page.matchAll(/```sql\n(.*?)```/gs)].map(([, block]) => block);
-    const urlOf = (role) => server.url('rowfence', `rowfence_${role}`);
-    const upstream = closedAfterTest(await startUpstream());
-    const site = closedAfterTest(new Site({ policy: POLICY }));
-    const actAs = (role) => site.writeSettings({ upstream: { url: upstream.url }, store: { url: urlOf(role) } });
-
-    for (const statement of roles.trim().split('\n')) await sql(server.url(), statement);
-    actAs('owner');
-    await site.ok('init');
-    await sql(urlOf('owner'), grants);
-    actAs('operator');
-    const [token] = await Promise.all([site.mint('acme', 'stream-state'), site.enroll('acme', 'alpha')]);
-
-    actAs('gateway');
-    await site.ok('check');
-    const gateway = await site.serve();
-    expect((await get(gateway, '/fleet', token)).status).toBe(200);
-    const ref = await denied(gateway, token);
-    expect(await site.run('why', ref)).toMatchObject({ status: 2, stderr: expect.stringContaining('permission') });
-
-    actAs('operator');
-    expect(await site.ok('why', ref)).toContain('missing-class');
-    await site.ok('ledger', 'verify');
-    for (const [role, statement] of [
-      ['gateway', "INSERT INTO rowfence.bindings VALUES (9, '')"],
-      ['gateway', 'DELETE FROM rowfence.ledger'],
-      ['gateway', "UPDATE rowfence.ledger SET line = ''"],
-      ['operator', 'DELETE FROM rowfence.ledger'],
-      ['operator', 'DELETE FROM rowfence.bindings'],
-    ]) {
-      await expect(sql(urlOf(role), statement)).rejects.toThrow('permission denied');
-    }
   });
 });

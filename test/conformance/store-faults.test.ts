@@ -1,11 +1,14 @@
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync, watch } from 'node:fs';
+import { chmodSync, readFileSync, watch } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import pg from 'pg';
 import { expect, test } from 'vitest';
 import { readRows } from '../../gateway/bindings/read-rows.ts';
 import { verifyStore } from '../../gateway/bindings/verify.ts';
-import { addThreeRows, onEachStore, StoreSite, streamsOf } from '../bindings/stores.ts';
-import { BINARY } from '../support/site.ts';
+import { addThreeRows, onEachStore, onPostgres, StoreSite, streamsOf } from '../bindings/stores.ts';
+import { readiness, until } from '../support/denials.ts';
+import { BINARY, BOUND_BY_MODES } from '../support/site.ts';
 
 const APPLY = ['identity', 'apply', 'tenants.yaml', '--actor', 'test'];
 const enrolling = (subject) => ['identity', 'enroll', '--actor', 'test', '--subject', subject, '--stream', 'alpha'];
@@ -28,18 +31,54 @@ function withRoomFor(bytes, site, args) {
   });
 }
 
+/** Starts a gateway, and gives a function that says which of `/readyz`'s answers it has given since. */
+async function watchReadiness(site) {
+  const gateway = await site.serve();
+  const answers = new Set();
+  let going = true;
+  const watching = (async () => {
+    for (; going; await sleep(20)) answers.add(await readiness(gateway));
+  })();
+  return async () => {
+    going = false;
+    await watching;
+    return [...answers.add(await readiness(gateway))];
+  };
+}
+
 onEachStore((create) => {
-  test('twenty enrolls at once all land, in one chain', async () => {
+  test('twenty enrolls at once all land, in one chain that a gateway never finds damaged', async () => {
     const site = await create();
+    const answers = await watchReadiness(site);
     const subjects = tenants(20).map(({ subject }) => subject);
     await Promise.all(subjects.map((subject) => site.enroll(subject, 'alpha')));
     expect((await readRows(site.settings)).map(({ subject }) => subject).sort()).toEqual(subjects.sort());
+    // Twenty processes can starve a small machine past a time-out, which is no fault of the store.
+    expect((await answers()).filter((answer) => !/no answer within|time.?out/.test(answer))).toEqual(['200 ready']);
+  });
+});
+
+onPostgres((create) => {
+  test('kill -9 inside the transaction of an enroll leaves neither its row nor its lock', async () => {
+    const site = await create();
+    await addThreeRows(site);
+    const holder = new pg.Client(site.settings.store.url);
+    await holder.connect();
+    await holder.query('BEGIN; LOCK rowfence.bindings IN SHARE MODE');
+    const child = spawn(process.execPath, [BINARY, ...enrolling('killed')], { cwd: site.dir, stdio: 'ignore' });
+    await until(async () => (await site.sql('SELECT FROM pg_locks WHERE NOT granted')).length > 0);
+    child.kill('SIGKILL');
+    await once(child, 'close');
+    await holder.end();
+    await site.enroll('next', 'alpha');
+    expect((await readRows(site.settings)).map(({ subject }) => subject)).toEqual(['acme', 'acme', 'beta', 'next']);
   });
 });
 
 test('kill -9 during enroll loses no acknowledged row, and leaves no lock behind', async () => {
   const site = await StoreSite.create();
   const store = await site.open();
+  const answers = await watchReadiness(site);
   const acknowledged = [];
   for (const round of [1, 2, 3]) {
     if (await killedWhileWriting(site, enrolling(`killed${round}`))) acknowledged.push(`killed${round}`);
@@ -49,6 +88,7 @@ test('kill -9 during enroll loses no acknowledged row, and leaves no lock behind
   }
   for (const subject of acknowledged) expect(await streamsOf(store, subject)).toEqual(['alpha=read']);
   expect(await verifyStore(site.settings)).toMatchObject({ unfinished: false });
+  expect(await answers()).toEqual(['200 ready']);
 });
 
 test('kill -9 during apply leaves all of its rows or none', async () => {
@@ -86,5 +126,24 @@ test.skipIf(process.platform !== 'linux')(
     expect(await streamsOf(store, 'acme')).toEqual(['alpha=read']);
     await site.enroll('late', 'alpha');
     expect(await streamsOf(store, 'late')).toEqual(['alpha=read']);
+  },
+);
+
+test.skipIf(process.platform !== 'linux')(
+  'a read-only store refuses an enroll in one line, and is served',
+  async () => {
+    const site = await StoreSite.create();
+    await addThreeRows(site);
+    const before = readFileSync(site.file);
+    const [program, ...args] = [...BOUND_BY_MODES, process.execPath, BINARY, ...enrolling('late')];
+    for (const file of [site.file, site.path('.rowfence/bindings.lock')]) {
+      chmodSync(file, 0o444);
+      expect(spawnSync(program, args, { cwd: site.dir, encoding: 'utf8' })).toMatchObject({
+        status: 2,
+        stderr: expect.stringMatching(/^rowfence: .*could not be written.*EACCES.*Nothing changed.*\n$/),
+      });
+    }
+    expect(readFileSync(site.file)).toEqual(before);
+    expect(await readiness(await site.serve({ under: BOUND_BY_MODES }))).toBe('200 ready');
   },
 );

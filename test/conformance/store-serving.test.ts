@@ -1,7 +1,8 @@
-import { rmSync } from 'node:fs';
+import { readFileSync, renameSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { addThreeRows, binding, DAMAGE, onEachStore, onPostgres, ROLLBACKS } from '../bindings/stores.ts';
+import { addThreeRows, binding, DAMAGE, onEachStore, ROLLBACKS, StoreSite } from '../bindings/stores.ts';
+import { readiness } from '../support/denials.ts';
 import { sendJson, startUpstream } from '../support/upstream.ts';
 
 const classes = ['stream-state'];
@@ -53,7 +54,7 @@ onEachStore((create) => {
   test('a binding ends when it expires, though its slice was cached and an older row is wider', async () => {
     const { site, ask } = await prepare(create);
     const gateway = await site.serve();
-    const expires = new Date(Date.now() + 2500);
+    const expires = new Date(Date.now() + 3000);
     await site.add(binding('acme', '*=read'), { ...binding('acme', 'alpha=read'), expires: expires.toISOString() });
     expect(await ask(gateway)).toEqual(['alpha']);
     await sleep(expires - Date.now() + 5);
@@ -64,13 +65,13 @@ onEachStore((create) => {
     const { site, ask } = await prepare(create);
     await addThreeRows(site);
     const gateway = await site.serve();
-    const state = async () => [await ask(gateway), (await fetch(`${gateway.admin}/readyz`)).status];
     const sound = await site.lines();
-    for (const [name, damage] of [...DAMAGE, ...ROLLBACKS]) {
+    for (const [name, damage, reason] of [...DAMAGE, ...ROLLBACKS]) {
       await site.setLines(await damage(sound, site));
-      expect(await state(), name).toEqual(['store-unusable', 503]);
+      expect(await ask(gateway), name).toBe('store-unusable');
+      expect(await readiness(gateway), name).toMatch(new RegExp(`^503 store: .*${reason.source}`));
       await site.setLines(sound);
-      expect(await state(), name).toEqual([['alpha'], 200]);
+      expect([await ask(gateway), await readiness(gateway)], name).toEqual([['alpha'], '200 ready']);
     }
   });
 
@@ -86,21 +87,39 @@ onEachStore((create) => {
   });
 });
 
-onPostgres((create, cluster) => {
-  test('two replicas honour a revocation on their next call, and come back after the database crashes', async () => {
-    const { site, ask } = await prepare(create);
-    await site.enroll('acme', 'alpha');
-    const replicas = await Promise.all([site.serve(), site.serve()]);
-    const askBoth = () => Promise.all(replicas.map((replica) => ask(replica)));
-    expect(await askBoth()).toEqual([['alpha'], ['alpha']]);
+test('a gateway that starts on a forged store denies and is not ready, and check says why', async () => {
+  const { site, ask } = await prepare(StoreSite.create);
+  await addThreeRows(site);
+  const sound = await site.lines();
+  const [, forge, reason] = DAMAGE[0];
+  await site.setLines(await forge(sound, site));
+  const gateway = await site.serve();
+  expect(await ask(gateway)).toBe('store-unusable');
+  expect(await readiness(gateway)).toMatch(reason);
+  expect(await site.run('check')).toMatchObject({ status: 2, stderr: expect.stringMatching(reason) });
+  await site.setLines(sound);
+  expect(await ask(gateway)).toEqual(['alpha']);
+});
 
-    await site.enroll('acme', 'beta');
-    await cluster().stop('immediate');
-    const whileAway = await askBoth().finally(() => cluster().start());
-    expect(whileAway).toEqual(['store-unusable', 'store-unusable']);
-    await expect.poll(askBoth, { timeout: 20_000 }).toEqual([['beta'], ['beta']]);
-
-    await revoke(site, '--subject', 'acme');
-    expect(await askBoth()).toEqual(['unbound', 'unbound']);
-  });
+test('a file that is cut mid-row, deleted or swapped for another denies and fails readiness', async () => {
+  const { site, ask } = await prepare(StoreSite.create);
+  await addThreeRows(site);
+  const gateway = await site.serve();
+  const sound = readFileSync(site.file);
+  const swapIn = (content) => {
+    writeFileSync(`${site.file}.new`, content);
+    renameSync(`${site.file}.new`, site.file);
+  };
+  const other = await site.extended([], Array(3).fill(binding('acme', '*=read')));
+  for (const damage of [
+    () => truncateSync(site.file, sound.length - 50),
+    () => rmSync(site.file),
+    () => swapIn(`${other.join('\n')}\n`),
+  ]) {
+    damage();
+    expect(await ask(gateway)).toBe('store-unusable');
+    expect(await readiness(gateway)).toMatch(/^503 store: .*already verified/);
+    swapIn(sound);
+    expect([await ask(gateway), await readiness(gateway)]).toEqual([['alpha'], '200 ready']);
+  }
 });

@@ -12,6 +12,8 @@ import { stringify } from 'yaml';
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 export const BINARY = join(ROOT, JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8')).bin.rowfence);
 export const RESOURCE = 'https://tools.example.com/mcp';
+/** A prefix for a command, under which file modes bind root too. */
+export const BOUND_BY_MODES = process.getuid?.() === 0 ? ['setpriv', '--bounding-set=-all', '--inh-caps=-all'] : [];
 
 const POLICY = { version: 1, classes: ['stream-state', 'cost'], guest: 'stream-state', tools: {} };
 
@@ -109,8 +111,9 @@ export class Site {
   }
 
   /** Starts `serve` and waits until it listens. `log` holds its access lines, `events` its stderr lines. */
-  async serve({ args = [], env = {} } = {}) {
-    const child = spawn(process.execPath, [BINARY, 'serve', ...args], {
+  async serve({ args = [], env = {}, under = [] } = {}) {
+    const [program, ...rest] = [...under, process.execPath, BINARY, 'serve', ...args];
+    const child = spawn(program, rest, {
       cwd: this.dir,
       env: { ...process.env, ...env },
     });
