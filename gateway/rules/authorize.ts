@@ -1,5 +1,6 @@
 import { streamsNamed } from './argument-walk.ts';
 import { type Argument, hasOneOf } from './arguments.ts';
+import { blankBesideName } from './blank-filter.ts';
 import { Denial } from './denial.ts';
 import { type Carrier, inject } from './inject.ts';
 import type { Capability } from './names.ts';
@@ -53,10 +54,14 @@ export function authorize(rulebook: Rulebook, principal: Principal, call: Call):
     for (const name of names) named.add(name);
     uses.push(use);
 
-    if (rule.inject === undefined) continue;
-    const injected = injectSlice(rulebook, principal, use, [...parameters, ...sent], call.carrier);
-    if (injected instanceof Denial) return injected;
-    sent = injected;
+    if (rule.inject !== undefined) {
+      const injected = injectSlice(rulebook, principal, use, [...parameters, ...sent], call.carrier);
+      if (injected instanceof Denial) return injected;
+      sent = injected;
+    }
+    if (rule.inject === undefined && rule.rows === 'upstream') continue;
+    const blank = blankBesideName([...parameters, ...sent], rulebook.watchlists.for(use, 'arguments').keys);
+    if (blank) return blank;
   }
 
   const headers = sliceHeaders(rulebook, principal, uses);

@@ -20,17 +20,21 @@ export function spellSlice(names: readonly string[], spelling: SliceSpelling): s
   for (const name of names) {
     const problem = problemWith(name, spelling);
     if (problem) return unsendable(problem, name);
-    values.push(name === EVERYTHING ? (spelling.all ?? name) : spelling.template.split('{name}').join(name));
+    values.push(name === EVERYTHING ? (spelling.all ?? name) : wrap(name, spelling.template));
   }
   const text = spelling.format === 'json' ? asciiJson(values) : values.join(spelling.separator);
   return text.length > MAX_SLICE_BYTES ? tooLong() : text;
 }
 
-function problemWith(name: string, { format, pattern, separator, all }: SliceSpelling): string | undefined {
+function wrap(name: string, template: string): string {
+  return template.split('{name}').join(name);
+}
+
+function problemWith(name: string, { format, pattern, separator, template, all }: SliceSpelling): string | undefined {
   if (name === EVERYTHING) return format === 'json' || all !== undefined ? undefined : '"*" needs an "all" value';
   if (pattern && !pattern.test(name)) return 'the name fails the pattern';
   // Otherwise a binding to a stream of that name would read as every row.
-  if (name === all) return 'the name is the "all" value';
+  if (name === all || wrap(name, template) === all) return 'the name reads as the "all" value';
   if (format === 'json') return undefined;
   if (name.endsWith('/')) return `format "${format}" cannot carry a branch`;
   if (!VISIBLE_ASCII.test(name)) return 'the name is not ASCII';
