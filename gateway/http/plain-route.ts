@@ -10,7 +10,7 @@ import { Denial } from '../rules/denial.ts';
 import { type PlainRequest, readCall, writeCall } from './plain-call.ts';
 
 /** Whether a thing exists is data. */
-const TELLING_STATUSES = [403, 404, 410];
+export const TELLING_STATUSES = [403, 404, 410];
 
 const PLAIN: Omit<Dialect, 'claim'> = {
   surface: 'body',

@@ -8,7 +8,7 @@ import { RoleGrants } from '../rules/graph.ts';
 import { Json } from '../rules/json.ts';
 import type { Grant } from '../rules/names.ts';
 import type { Policy } from '../rules/policy.ts';
-import { tenantPrincipal } from '../rules/principal.ts';
+import { type Principal, tenantPrincipal } from '../rules/principal.ts';
 import { Rulebook } from '../rules/rulebook.ts';
 import { allowed } from './visit.ts';
 
@@ -25,6 +25,13 @@ export interface DryRun {
   readonly responseJson?: string | undefined;
 }
 
+/** The principal of a tenant with these classes and this binding. Throws its denial, if it would have none. */
+export function imaginedPrincipal(policy: Policy, classes: readonly string[], grants: readonly Grant[]): Principal {
+  const caller = { issuer: '', subject: '', classes, scopePrefix: undefined };
+  const store = { version: 0, roles: new RoleGrants(), binding: () => ({ tenant: '', grants }) };
+  return allowed(tenantPrincipal(caller, [], policy, store));
+}
+
 /** Judges an imagined call by the code that judges real ones. Gives nothing if it is allowed. */
 export async function dryRun({
   policy,
@@ -35,12 +42,10 @@ export async function dryRun({
   responseJson,
 }: DryRun): Promise<Denial | undefined> {
   const rulebook = new Rulebook(policy, MAX_DEPTH);
-  const caller = { issuer: '', subject: '', classes, scopePrefix: undefined };
-  const store = { version: 0, roles: new RoleGrants(), binding: () => ({ tenant: '', grants }) };
   const body = Json.parse(argumentsJson, MAX_DEPTH);
   if ('problem' in body) return new Denial('argument-not-allowed', { reason: `the arguments' JSON ${body.problem}` });
   try {
-    const principal = allowed(tenantPrincipal(caller, [], policy, store));
+    const principal = imaginedPrincipal(policy, classes, grants);
     const call = { targets: rulebook.named('tool', tool), arguments: jsonArguments(body), carrier: 'json' } as const;
     const permit = allowed(authorize(rulebook, principal, call));
     if (responseJson === undefined) return undefined;

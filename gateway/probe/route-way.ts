@@ -1,0 +1,111 @@
+import { compile, parse, pathToRegexp } from 'path-to-regexp';
+import { InputError } from '../config/input-error.ts';
+import type { Settings } from '../config/settings.ts';
+import { writeCall } from '../http/plain-call.ts';
+import { EventSplitter } from '../inspect/events.ts';
+import { mediaOf } from '../inspect/media-type.ts';
+import { type Answer, answerTo } from '../pipeline/forward.ts';
+import { allowed } from '../pipeline/visit.ts';
+import { type Argument, jsonArguments, pairArguments } from '../rules/arguments.ts';
+import { authorize } from '../rules/authorize.ts';
+import { Denial } from '../rules/denial.ts';
+import type { Carrier } from '../rules/inject.ts';
+import { Json } from '../rules/json.ts';
+import { pathProblem } from '../rules/path-safety.ts';
+import type { Rule } from '../rules/policy.ts';
+import type { Route } from '../rules/route.ts';
+import type { Rulebook } from '../rules/rulebook.ts';
+import { UpstreamFailure } from '../upstream/failure.ts';
+import type { Upstream } from '../upstream/upstream.ts';
+import { argumentsFor } from './arguments.ts';
+import { excerpt, needsArguments, type Prober, type RawAnswer, type Way } from './way.ts';
+
+interface Context {
+  readonly settings: Settings;
+  readonly rulebook: Rulebook;
+  readonly upstream: Upstream;
+}
+
+/** Calls a tool on one of its plain routes. Arguments go in the path, and the rest in the query or a POST's body. */
+export function routeWay({ settings, rulebook, upstream }: Context, rule: Rule, route: Route): Way {
+  const { method } = route;
+  const carrier: Carrier = method === 'POST' ? rule.body : 'query';
+  const required = parse(route.path).tokens.flatMap((token) => ('name' in token ? token.name : []));
+
+  async function call({ stream, principal }: Prober, given: Json): Promise<RawAnswer> {
+    if (method !== 'GET' && method !== 'POST') {
+      throw new InputError(`a ${method} changes something: give the tool "needs: write"`);
+    }
+    const { values, missing } = argumentsFor(rule, stream, given, Json.of({ required }));
+    // No rule of the gateway's fills in a path, so an injected argument there is the caller's to write.
+    if (rule.inject && required.includes(rule.inject) && !values.has(rule.inject))
+      values.set(rule.inject, Json.of(stream));
+    if (missing.length > 0) throw new InputError(needsArguments(missing));
+    const { path, rest } = fillPath(route, values);
+    const written = carrier === 'json' ? jsonArguments(Json.object(rest)) : asPairs(rest, carrier);
+    const targets = rulebook.route(method, path);
+    const permit = allowed(authorize(rulebook, principal, { targets, arguments: written, carrier }));
+
+    // Written as changes to a request that has no arguments.
+    const bare = { method, path, query: undefined, body: Buffer.from(carrier === 'json' ? '{}' : '') };
+    const { type, ...request } = writeCall(bare, { targets, arguments: [], carrier }, permit.injected ?? written);
+    const headers = {
+      ...(request.body !== undefined && { 'content-type': type }),
+      ...settings.upstream.headers,
+      ...Object.fromEntries(permit.headers),
+    };
+    const pending = upstream.send({ method, headers, ...request });
+    try {
+      return { permit, surface: 'body', ...(await read(await answerTo(pending), settings.limits.responseBytes)) };
+    } finally {
+      pending.abort(new Error('the probe has read enough'));
+    }
+  }
+
+  return { via: route.text, call };
+}
+
+function fillPath(route: Route, values: ReadonlyMap<string, Json>) {
+  const rest = new Map(values);
+  const parameters = pathToRegexp(route.path).keys.flatMap(({ name, type }) => {
+    const value = values.get(name);
+    if (!value) return [];
+    if (!value.scalar) throw new InputError(`${JSON.stringify(name)} goes in the path: give it one string or number`);
+    rest.delete(name);
+    return [[name, type === 'wildcard' ? value.scalar.split('/') : value.scalar] as const];
+  });
+  const path = compile(route.path)(Object.fromEntries(parameters));
+  const problem = pathProblem(path);
+  if (problem) throw new InputError(`its path would hold ${problem}`);
+  return { path, rest };
+}
+
+function asPairs(values: ReadonlyMap<string, Json>, carrier: 'query' | 'form'): Argument[] {
+  const pairs = [...values].flatMap(([name, value]) =>
+    (value.isArray ? value.items : [value]).map((each): [string, string] => [name, each.scalar ?? each.raw]),
+  );
+  return pairArguments(new URLSearchParams(pairs).toString(), carrier === 'query' ? 'query' : 'body');
+}
+
+async function read({ status, headers, body }: Answer, limit: number): Promise<Omit<RawAnswer, 'permit' | 'surface'>> {
+  const media = mediaOf(headers['content-type']);
+  if (!media) throw new Denial('response-unreadable', { reason: 'the content type is ambiguous, or not UTF-8' });
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  try {
+    for await (const chunk of body) {
+      bytes += chunk.length;
+      if (bytes > limit) throw new Denial('response-too-large', { reason: `the body is larger than ${limit} bytes` });
+      chunks.push(chunk);
+    }
+  } catch (error) {
+    // A feed never ends: what it sent before the time ran out is its answer.
+    if (!(media === 'events' && error instanceof UpstreamFailure && error.status === 504)) throw error;
+  }
+  const whole = Buffer.concat(chunks);
+  const error = status < 300 ? undefined : `the upstream answered ${status} ${excerpt(whole.toString())}`.trim();
+  if (media !== 'events') return { status, media, parts: [whole], error };
+  const splitter = new EventSplitter(limit, { hold() {} });
+  const parts = [...splitter.feed(whole), ...splitter.end()].flatMap(({ data }) => data ?? []);
+  return { status, media, parts, error };
+}
