@@ -18,6 +18,7 @@ function siteBefore(upstream, policy, headers = {}) {
   return site;
 }
 
+const only = (tools) => tools.flatMap((tool) => ['--tool', tool]);
 const withClasses = (tools) =>
   Object.fromEntries(Object.entries(tools).map(([name, rule]) => [name, { classes: ['cost'], ...rule }]));
 
@@ -98,6 +99,7 @@ describe('before a server with plain routes only', () => {
     half: [{}, json((request) => (own(request) === 'alpha' ? [{ slug: 'alpha' }] : []))],
     lines: [{}, text('application/x-ndjson', '{"slug":"alpha"}\n{"project":"alpha"}\n')],
     feed: [{}, text('text/event-stream', 'data: {"slug":"alpha"}\n\ndata: {"slug":"beta"}\n\n', false)],
+    log: [{ opaque: 'allow' }, text('text/event-stream', 'data: started\n\ndata: {"slug":""}\n\n')],
     csv: [{}, text('text/csv', 'a,b\n')],
     silent: [{}, () => {}],
     failing: [{}, json(() => ({ error: 'out of \u001b[31morder' }), 500)],
@@ -117,16 +119,15 @@ describe('before a server with plain routes only', () => {
     listed: [{ arguments: { kind: ['pods', 'jobs'] } }, narrowed],
     deep: [{ routes: ['GET /deep/*slug'] }, narrowed],
     foreign_argument: [{}, narrowed],
-    change: [{ needs: 'write', routes: ['POST /change/:slug'] }, narrowed],
+    change: [{ needs: 'write', routes: ['POST /change/:slug', 'POST /TWIN/:slug'] }, narrowed],
     remove: [{ routes: ['DELETE /remove/:slug'] }, narrowed],
-    twin: [{ routes: ['POST /:slug/twin'] }, narrowed],
+    twin: [{ routes: ['POST /twin/:slug'] }, narrowed],
   };
   const ARGUMENTS = `\ufeff# Saved on Windows.\r
 by_id: { id: "007" }\r
 posted: { id: 12345678901234567890, filter: { note: "of {stream}" } }\r
 form: [{ q: [a b, c] }, { q: d }]\r
 foreign_argument: { slug: gamma }\r
-twin: { slug: change }\r
 `;
 
   let upstream;
@@ -146,7 +147,14 @@ twin: { slug: change }\r
       { authorization: 'Bearer upstream' },
     );
     site.write('probe.yaml', ARGUMENTS);
-    outcome = await probe(site, ...STREAMS, '--arguments', 'probe.yaml', '--timeout', '1');
+    // Only the tools that never finish get a short time limit, so that a busy machine cannot fail the others.
+    const endless = ['feed', 'silent'];
+    const others = Object.keys(TOOLS).filter((tool) => !endless.includes(tool));
+    const [quick, slow] = await Promise.all([
+      probe(site, ...STREAMS, '--arguments', 'probe.yaml', ...only(others)),
+      probe(site, ...STREAMS, '--timeout', '1.5', ...only(endless)),
+    ]);
+    outcome = { ...quick, of: (tool) => quick.of(tool) ?? slow.of(tool) };
   });
 
   test('says that nothing was called over MCP, and exits 1 for the leaks', () => {
@@ -177,13 +185,14 @@ twin: { slug: change }\r
       },
     ],
     ['feed', { verdict: 'leaks', leaks: [{ as: 'alpha', slug: 'beta' }] }],
+    ['log', { verdict: 'blind' }],
     ['leaking_error', { verdict: 'leaks' }],
     ['by_id', { verdict: 'narrowed' }],
   ])('judges the tool %s', (tool, result) => expect(outcome.of(tool)).toMatchObject(result));
 
   test.each([
     ['csv', 'the gateway would deny it: response-opaque'],
-    ['silent', 'no complete answer within 1000 ms'],
+    ['silent', 'no complete answer within 1500 ms'],
     ['failing', 'the upstream answered 500'],
     ['failing_for_one', 'as beta, the upstream answered 500'],
     ['missing', 'the upstream answered 404'],
@@ -195,7 +204,7 @@ twin: { slug: change }\r
     ['needy', 'it needs "id"'],
     ['foreign_argument', 'argument-outside-slice'],
     ['remove', 'needs: write'],
-    ['twin', 'the gateway would deny it'],
+    ['twin', 'the gateway would deny it: empty-slice'],
   ])('sends nothing for %s, and says why', (tool, reason) => {
     expect(outcome.of(tool)).toMatchObject({ verdict: 'not-called', reason: expect.stringContaining(reason) });
     expect(received(tool)).toEqual([]);
@@ -229,7 +238,7 @@ twin: { slug: change }\r
   });
 
   test('prints a table of the tools asked for', async () => {
-    const tools = ['unwatched_leak', 'keyed', 'prose'].flatMap((tool) => ['--tool', tool]);
+    const tools = only(['unwatched_leak', 'keyed', 'prose']);
     const { status, stdout } = await site.run('probe', ...STREAMS, ...tools);
     expect(stdout.replace(/ +/g, ' ').split('\n').slice(0, 9)).toEqual([
       'TOOL VIA VERDICT DETAIL',
