@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash as digest } from 'node:crypto';
 import { z } from 'zod';
 import { InputError } from '../config/input-error.ts';
 import type { LedgerEntry } from './ledger.ts';
@@ -98,15 +98,16 @@ export function isIntact(line: string): boolean {
   return line.slice(end) === hashMember(sha256(`${line.slice(0, end)}}`));
 }
 
-/** The row on a line, or nothing if it is damaged. A sound row of a later format is an `InputError`. */
+/** The row on a line, or nothing if it is damaged or altered. A sound row of a later format is an `InputError`. */
 export function parseRow(line: string): Row | undefined {
+  if (!isIntact(line)) return undefined;
   let value: { v?: unknown } | null;
   try {
     value = JSON.parse(line);
   } catch {
     return undefined;
   }
-  if (typeof value?.v === 'number' && value.v > FORMAT && isIntact(line)) {
+  if (typeof value?.v === 'number' && value.v > FORMAT) {
     throw new InputError(`The ledger holds rows of format ${value.v}; this rowfence reads ${FORMAT}. Upgrade it.`);
   }
   return chain.safeParse(value).success && fields.safeParse(value).success ? (value as Row) : undefined;
@@ -117,5 +118,5 @@ function hashMember(hash: string): string {
 }
 
 function sha256(text: string): string {
-  return createHash('sha256').update(text).digest('hex');
+  return digest('sha256', text);
 }

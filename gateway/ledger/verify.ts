@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { columnsOf } from './postgres-sink.ts';
-import { isIntact, type Link, parseRow, type Row } from './row.ts';
+import { type Link, parseRow, type Row } from './row.ts';
 import type { LedgerStore, StoredLine } from './store.ts';
 
 export interface Break {
@@ -60,7 +60,7 @@ export async function verifyLedger(store: LedgerStore, required: readonly string
 export function soundRows(segment: string, lines: readonly StoredLine[]): { rows: Row[]; problem?: string } {
   const rows: Row[] = [];
   for (const { line, columns } of lines) {
-    const row = isIntact(line) ? parseRow(line) : undefined;
+    const row = parseRow(line);
     if (!row) return { rows, problem: 'the row was altered or damaged: it is not what its hash says' };
     if (row.segment !== segment) return { rows, problem: `the row belongs to segment ${row.segment}` };
     if (row.seq !== rows.length + 1) return { rows, problem: `row ${row.seq} is here: rows were removed or moved` };

@@ -3,10 +3,11 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { extendChain, followChain, headAfter, NO_ROWS, StoreDamage } from '../../gateway/bindings/chain.ts';
 import { splitLines } from '../../gateway/bindings/file-lines.ts';
+import { GrantTable } from '../../gateway/bindings/grant-table.ts';
+import { runs } from '../support/fuzz.ts';
 import { binding } from './stores.ts';
 
-const RUNS = { seed: 20_260_101, numRuns: Number(process.env.FUZZ_RUNS ?? 300) };
-const TIMEOUT = Math.max(60_000, RUNS.numRuns * 20);
+const RUNS = runs(300);
 const { privateKey, publicKey } = generateKeyPairSync('ed25519');
 const signer = { kid: 'test', key: privateKey };
 const trust = { where: 'store', keys: [{ kid: 'test', key: publicKey }] };
@@ -27,7 +28,7 @@ const STORE = await storeOf([[a], [b, c], [d]]);
 const ROWS = await read(STORE);
 const WHOLE_WRITES = [0, 1, 3, 4].map((count) => ROWS.slice(0, count));
 
-test('any text comes back as it was written', { timeout: TIMEOUT }, async () => {
+test('any text comes back as it was written', async () => {
   const awkward = fc.constantFrom('\n', '\r', '\0', '"', '\\', '\u2028', '\ufeff', '\ud800', ',"sig":"', ' ');
   const text = fc.string({ unit: fc.oneof(awkward, fc.string({ unit: 'binary', maxLength: 2 })) });
   await fc.assert(
@@ -39,9 +40,7 @@ test('any text comes back as it was written', { timeout: TIMEOUT }, async () => 
   );
 });
 
-test('an edited store is refused, or gives whole writes exactly as they were signed', {
-  timeout: TIMEOUT,
-}, async () => {
+test('an edited store is refused, or gives whole writes exactly as they were signed', async () => {
   const inserted = fc.oneof(
     fc.uint8Array({ maxLength: 3 }),
     fc.constantFrom('\n', '\r\n', ' ', '"more":true,', '}\n{', 'null\n').map((text) => Buffer.from(text)),
@@ -56,6 +55,27 @@ test('an edited store is refused, or gives whole writes exactly as they were sig
         bytes = Buffer.concat([bytes.subarray(0, at), added, bytes.subarray(at + cut)]);
       const rows = await read(bytes).catch((error) => error);
       if (!(rows instanceof StoreDamage)) expect(WHOLE_WRITES).toContainEqual(rows);
+    }),
+    RUNS,
+  );
+});
+
+test('a signed row with any value in any member is refused, or gives a table that ends what expires', async () => {
+  const member = fc.constantFrom('action', 'kind', 'issuer', 'subject', 'tenant', 'streams', 'expires');
+  const stream = fc.string({ unit: fc.constantFrom('a', '/', '.', '*', '=', 'read', 'admin', ' ') });
+  const time = fc.stringMatching(/^\d{4}-[01]\d-[0-3]\dT[0-2]\d:[0-6]\d(:[0-6]\d(\.\d{1,12})?)?Z$/);
+  const value = fc.oneof(fc.jsonValue({ maxDepth: 1 }), fc.array(stream), time, fc.constantFrom('role-grant', 'clear'));
+  await fc.assert(
+    fc.asyncProperty(member, value, async (name, held) => {
+      const rows = await read(fileOf(await extendChain(NO_ROWS, [{ ...a, [name]: held }], 'me', signer))).catch(
+        (error) => error,
+      );
+      if (rows instanceof StoreDamage) return;
+      const [{ kind, issuer, subject, streams, expires }] = rows;
+      const table = new GrantTable();
+      table.add(rows);
+      if (kind === 'binding') expect(table.binding(issuer, subject).grants).toHaveLength(streams.length);
+      if (expires !== undefined) expect(table.expire(8e15).binding(issuer, subject)).toBeUndefined();
     }),
     RUNS,
   );

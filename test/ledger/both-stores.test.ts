@@ -106,6 +106,15 @@ describe.each(STORES)('the ledger in %s', (kind) => {
       expect((await verify()).breaks).toEqual([{ where: names[1] + row, problem: expect.stringContaining(problem) }]);
     });
 
+    test('an altered row is shown by no search', async () => {
+      const { process, segments, rewrite, rows, reader } = await emptyLedger(kind, cluster);
+      const denial = entry();
+      await (await process())(HOUR, denial, entry());
+      await rewrite((await segments())[0], ([first, second]) => [first.replace('"acme"', '"beta"'), second]);
+      expect(await reader.find(denial.ref)).toBeUndefined();
+      expect(await rows()).toMatchObject([{ seq: 2 }]);
+    });
+
     test("another segment's rows do not pass as this one's", async () => {
       const { names, rewrite, verify, store } = await threeSegments();
       const other = await store.lines(names[0]);

@@ -3,9 +3,10 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { newRef, refIn } from '../../gateway/ledger/ref.ts';
 import { denialFields, isIntact, parseRow, sealRow } from '../../gateway/ledger/row.ts';
+import { runs } from '../support/fuzz.ts';
 import { entry } from './stores.ts';
 
-const RUNS = { seed: 8, numRuns: Number(process.env.FUZZ_RUNS ?? 500) };
+const RUNS = runs(500);
 const PLACE = { at: '2025-01-01T00:00:00.000Z', segment: 's', seq: 1, prev: '' };
 const pieces = fc.constantFrom('"', '\\', '\n', '\0', '\ud800', '\u2028', '\uFEFF', ',"hash":"', '"}');
 const text = fc.string({ unit: fc.oneof(pieces, fc.string({ unit: 'binary', maxLength: 40 })), maxLength: 30 });
