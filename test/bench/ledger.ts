@@ -8,6 +8,7 @@ import { newRef } from '../../gateway/ledger/ref.ts';
 import { denialFields } from '../../gateway/ledger/row.ts';
 import { Postgres, sql } from '../support/postgres.ts';
 import { Site } from '../support/site.ts';
+import { cost, cpuOf, cpuOfCommands, inTurns, machine } from './cpu-time.ts';
 
 const [kind = 'files', size = '1000000'] = process.argv.slice(2);
 const ROWS = Number(size);
@@ -27,18 +28,38 @@ function entry(number) {
   };
 }
 
-/** Prints the median time of some work, and its ratio to a baseline. */
+function report(name, { cpu, elapsed }, baseline = undefined) {
+  const ratio = baseline ? `  ${(cpu / baseline.cpu).toFixed(1)}x` : '';
+  const [used, passed] = [cpu, elapsed].map((ms) => ms.toFixed(1).padStart(10));
+  console.log(`${name.padEnd(44)}${passed} ms elapsed${used} ms CPU${ratio}`);
+}
+
+/** Prints the mean cost of some work in this process. */
 async function measure(name, runs, work, baseline = undefined) {
-  const times = [];
-  for (let run = 0; run < runs; run++) {
-    const start = performance.now();
-    await work();
-    times.push(performance.now() - start);
-  }
-  const median = times.sort((a, b) => a - b)[runs >> 1];
-  const ratio = baseline ? `  ${(median / baseline).toFixed(1)}x` : '';
-  console.log(`${name.padEnd(52)}${median.toFixed(1).padStart(10)} ms${ratio}`);
-  return median;
+  const [mean] = await inTurns(runs, [() => cost(() => cpuOf(process.pid), work)]);
+  report(name, mean, baseline);
+  return mean;
+}
+
+function command(site, status, ...args) {
+  return () => cost(cpuOfCommands, async () => assert.equal((await site.run(...args)).status, status));
+}
+
+async function measureCommands(empty, full, oldest) {
+  const jobs = {
+    'why, on an empty ledger': command(empty, 1, 'why', newRef()),
+    'why, the oldest ref': command(full, 0, 'why', oldest),
+    'why, an unknown ref': command(full, 1, 'why', newRef()),
+    'ledger list': command(full, 0, 'ledger', 'list'),
+  };
+  const costs = await inTurns(6, Object.values(jobs));
+  for (const [index, name] of Object.keys(jobs).entries()) report(name, costs[index], costs[0]);
+  report(
+    'ledger list, a filter that matches nothing',
+    await command(full, 0, 'ledger', 'list', '--tool', 'x')(),
+    costs[0],
+  );
+  report('ledger verify', await command(full, 0, 'ledger', 'verify')(), costs[0]);
 }
 
 /** Spreads the rows over the last day, and gives the oldest ref, which a search of files reaches last. */
@@ -75,31 +96,31 @@ async function measureReader(settings) {
 async function measureAppends(settings) {
   const ledger = await openLedger(settings, (message) => assert.fail(message));
   const appendAtOnce = (count) => Promise.all(Array.from({ length: count }, (_, index) => ledger.append(entry(index))));
-  const one = await measure('append, one row', 501, () => appendAtOnce(1));
-  await measure('append, 100 rows at once', 51, () => appendAtOnce(100), one);
+  const one = await measure('append, one row', 200, () => appendAtOnce(1));
+  await measure('append, 100 rows at once', 50, () => appendAtOnce(100), one);
   await ledger.close();
 }
 
 const cluster = kind === 'postgresql' ? await Postgres.create() : undefined;
-const url = await cluster?.createDatabase();
-const site = new Site({ settings: url ? { store: { url } } : {} });
-try {
+const sites = [];
+async function emptyLedger() {
+  const site = new Site({ settings: cluster ? { store: { url: await cluster.createDatabase() } } : {} });
+  sites.push(site);
   const settings = loadSettings(site.path('rowfence.yaml'));
   await createLedger(settings);
-  const whyUnknown = async () => assert.equal((await site.run('why', newRef())).status, 1);
-  console.log(`${ROWS} rows in ${kind}`);
-  const empty = await measure('why, on an empty ledger', 7, whyUnknown);
+  return { site, settings };
+}
+
+try {
+  const [empty, { site, settings }] = [await emptyLedger(), await emptyLedger()];
   const oldest = await fill(settings);
   // Autovacuum would have done this on a table that grew over a day.
-  if (url) await sql(url, 'VACUUM ANALYZE rowfence.ledger');
-  await measure('why, the oldest ref', 7, () => site.ok('why', oldest), empty);
-  await measure('why, an unknown ref', 7, whyUnknown, empty);
-  await measure('ledger list', 3, () => site.ok('ledger', 'list'), empty);
-  await measure('ledger list, a filter that matches nothing', 1, () => site.ok('ledger', 'list', '--tool', 'x'), empty);
-  await measure('ledger verify', 1, () => site.ok('ledger', 'verify'), empty);
+  if (cluster) await sql(settings.store.url, 'VACUUM ANALYZE rowfence.ledger');
+  console.log(`${machine()}, ${ROWS} rows in ${kind}. CPU time leaves out the database's.`);
+  await measureCommands(empty.site, site, oldest);
   await measureReader(settings);
   await measureAppends(settings);
 } finally {
-  await site.close();
+  await Promise.all(sites.map((site) => site.close()));
   await cluster?.close();
 }
