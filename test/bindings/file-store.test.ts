@@ -6,18 +6,20 @@ import {
   readFileSync,
   renameSync,
   rmSync,
+  statSync,
   truncateSync,
   utimesSync,
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { FileStore } from '../../gateway/bindings/file-store.ts';
 import { readRows } from '../../gateway/bindings/read-rows.ts';
 import { verifyStore } from '../../gateway/bindings/verify.ts';
 import { trustedKeys } from '../../gateway/config/keys.ts';
 import { ROOT } from '../support/site.ts';
+import { watchSyncs } from '../support/syncs.ts';
 import { addThreeRows, binding, StoreSite, streamsOf } from './stores.ts';
 
 async function running() {
@@ -84,6 +86,25 @@ test('a denial for want of a key ends when the key arrives, with no change to th
   expect(await streamsOf(store, 'acme')).toMatch(/holds no \*.pub.jwk/);
   renameSync(`${key}.away`, key);
   await expect.poll(() => streamsOf(store, 'acme'), { timeout: 10_000 }).toEqual(['next=read']);
+});
+
+test('a write is synced before its line end, and again before it is acknowledged', async () => {
+  const site = await StoreSite.create();
+  const synced = await watchSyncs(({ size }) => size);
+  await site.add(binding('acme', 'alpha=read'));
+  const { length } = readFileSync(site.file);
+  expect(synced).toEqual([length - 1, length]);
+});
+
+test('a stat is not relied on while another change could fall in the same tick of the clock', async () => {
+  const { site } = await running();
+  const keys = vi.fn(() => trustedKeys(site.settings));
+  const store = new FileStore(site.file, keys);
+  const now = vi.spyOn(Date, 'now').mockReturnValue(statSync(site.file).ctimeMs + 1);
+  onTestFinished(() => now.mockRestore());
+  await store.current();
+  await store.current();
+  expect(keys).toHaveBeenCalledTimes(2);
 });
 
 test('a torn last line is ignored, even a whole row, and the next writer recovers', async () => {

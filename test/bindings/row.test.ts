@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { extendChain, followChain, headAfter, NO_ROWS, StoreDamage } from '../../gateway/bindings/chain.ts';
 import { splitLines } from '../../gateway/bindings/file-lines.ts';
 import { GrantTable } from '../../gateway/bindings/grant-table.ts';
+import { parseRow } from '../../gateway/bindings/row.ts';
 import { runs } from '../support/fuzz.ts';
 import { binding } from './stores.ts';
 
@@ -98,6 +99,12 @@ test('no bit of a finished row can be flipped, nor its signature spelled another
   const respelled = Buffer.from(STORE);
   respelled[STORE.length - '"}\n'.length - 1] += 1;
   await expect(read(respelled)).rejects.toThrow(StoreDamage);
+});
+
+test('a row with an unknown member is refused, since that member might narrow the grant', () => {
+  const [line] = STORE.toString().split('\n');
+  expect(parseRow(line)).toMatchObject({ seq: 1 });
+  expect(parseRow(line.replace('{', '{"not_before":"2031-01-01",'))).toHaveProperty('problem');
 });
 
 test('a signature can be checked from the documented format alone', () => {

@@ -4,10 +4,20 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { ROOT } from '../support/site.ts';
+import { watchSyncs } from '../support/syncs.ts';
 import { emptyLedger, entry, HOUR } from './stores.ts';
 
 const until = (condition) => vi.waitUntil(condition, { timeout: 20_000, interval: 10 });
 const diverted = (reports) => reports.flatMap(({ row }) => row?.ref ?? []);
+
+test("append resolves once the row is synced, and a new segment's folder too", async () => {
+  const ledger = await (await emptyLedger('files')).open();
+  const synced = await watchSyncs((stats) => (stats.isDirectory() ? 'folder' : 'file'));
+  await ledger.append(entry());
+  expect(synced).toEqual(['file', 'folder']);
+  await ledger.append(entry());
+  expect(synced).toEqual(['file', 'folder', 'file']);
+});
 
 test('a row sent to a removed segment goes to stderr, and verify names the segment', async () => {
   const { open, segments, path, reports, rows, verify } = await emptyLedger('files');
