@@ -23,7 +23,7 @@ export function holders({ rows }: Snapshot, input: unknown): Answers['holders'] 
       [subject, tenant, ...streams].join('\n').toLowerCase().includes(find),
     )
     .sort((a, b) => rank(a) - rank(b) || (a.subject < b.subject ? -1 : 1));
-  return { ...firstOf(found, storeRow), stored: rows.length };
+  return firstOf(found, storeRow);
 }
 
 /** One holder's rows, newest first, and every grant that it leads to. */

@@ -10,7 +10,7 @@ export interface Answers {
   'denials/timeline': Timeline;
   'denials/names': { readonly tenants: readonly string[]; readonly tools: readonly string[] };
   'denials/ref': Explained | { readonly unknown: string; readonly reasons: readonly string[] };
-  holders: Listed<StoreRow> & { readonly stored: number };
+  holders: Listed<StoreRow>;
   holder: { readonly history: Listed<StoreRow>; readonly paths: Listed<GrantPath> };
   reach: Reach;
   command: { readonly command: string } | { readonly problem: string };
@@ -110,7 +110,6 @@ export interface PolicyView {
   readonly hash: string;
   readonly classes: readonly string[];
   readonly guest: string | undefined;
-  readonly watch: readonly string[];
   readonly rules: readonly RuleView[];
   readonly exceptions: readonly { readonly line: number; readonly place: string; readonly message: string }[];
 }

@@ -1,9 +1,10 @@
 import { z } from 'zod';
+import { InputError } from '../config/input-error.ts';
 import { adviceFor, describeRow, UNKNOWN_REF_REASONS } from '../ledger/describe.ts';
 import type { LedgerReader } from '../ledger/reader.ts';
 import { refIn } from '../ledger/ref.ts';
 import type { DenialRow, Row } from '../ledger/row.ts';
-import { type Grant, isName } from '../rules/names.ts';
+import { type Capability, type Grant, isName } from '../rules/names.ts';
 import type { Policy } from '../rules/policy.ts';
 import type { Answers, LedgerRow, Timeline } from './api.ts';
 import { parseInput } from './refusal.ts';
@@ -60,13 +61,23 @@ export async function explainRef(
     holder: subject === undefined ? undefined : { kind: 'binding', issuer, subject },
     trace: row.trace_id,
     // A subject that was cut on its way into the row is another subject.
-    lacked: CURED_BY_A_GRANT.includes(cause) && !subject?.endsWith('…') ? lacked(row, policy()) : undefined,
+    lacked: CURED_BY_A_GRANT.includes(cause) && !subject?.endsWith('…') ? lacked(row, policy) : undefined,
   };
 }
 
-function lacked({ tool, detail: { slug = '' } }: DenialRow, policy: Policy): Grant {
+function lacked({ tool, detail: { slug = '' } }: DenialRow, policy: () => Policy): Grant {
   // The caller chose the slug, and must not be able to have `*` suggested to the operator.
-  return { name: isName(slug) ? slug : '', capability: policy.tools.get(tool ?? '')?.needs ?? 'read' };
+  return { name: isName(slug) ? slug : '', capability: needsOf(tool ?? '', policy) };
+}
+
+/** A policy file that is broken just now must not keep a ref from being explained. */
+function needsOf(tool: string, policy: () => Policy): Capability {
+  try {
+    return policy().tools.get(tool)?.needs ?? 'read';
+  } catch (error) {
+    if (error instanceof InputError) return 'read';
+    throw error;
+  }
 }
 
 function listed(row: Row): LedgerRow {

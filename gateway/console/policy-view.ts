@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import { rulesOf } from '../review/rules-of.ts';
 import { checkPolicy } from '../review/warnings.ts';
 import { conditionOf } from '../review/wording.ts';
@@ -7,15 +8,15 @@ import type { PolicyView, RuleView } from './api.ts';
 /** The policy file as it is now, with the warnings of `policy check`. */
 export function policyView(file: string): PolicyView {
   const { policy, warnings } = checkPolicy(file);
-  const { hash, classes, guest, watch } = policy;
+  const { hash, classes, guest } = policy;
   const rules = rulesOf(policy).map((rule): RuleView => {
     const { kind, name, classes, needs, rows } = rule;
     const routes = policy.routes.filter((each) => each.rule === rule).map(({ route }) => route.text);
     const own = warnings.filter(({ path }) => path[0] === `${kind}s` && path[1] === name);
     return { kind, name, classes, needs, rows, routes, watch: watchedKeys(rule, policy), exceptions: own.length };
   });
-  const exceptions = warnings.map(({ line, path, message }) => ({ line, place: path.map(String).join('.'), message }));
-  return { file, hash, classes, guest, watch, rules, exceptions };
+  const exceptions = warnings.map(({ line, path, message }) => ({ line, place: z.core.toDotPath(path), message }));
+  return { file, hash, classes, guest, rules, exceptions };
 }
 
 function watchedKeys(rule: Rule, policy: Policy): RuleView['watch'] {

@@ -58,8 +58,14 @@ test('with --keep, the printed lines work until Ctrl-C', async () => {
   shell(leak);
   expect(shell(why.replace('REF', JSON.parse(shell(call)).error.ref))).toContain('boundary-violation');
 
+  const [, consoleOrigin, key] = demo.output.match(/(http:\S+)\/#key=(\S+)/);
+  const ask = (name) => fetch(`${consoleOrigin}/api/${name}`, { headers: { authorization: `Bearer ${key}` } });
+  const shown = { denials: 'missing-class', holders: 'charlieCo/', policy: 'opaque', choices: 'betaCo/' };
+  for (const [name, text] of Object.entries(shown)) expect(await (await ask(name)).text()).toContain(text);
+
   demo.pressCtrlC();
   expect(await demo.exited).toBe(0);
+  await expect(fetch(consoleOrigin)).rejects.toThrow('fetch failed');
   await demo.expectNothingLeft();
 });
 

@@ -32,7 +32,7 @@ export async function startConsole(site, ...args) {
   }
   const get = async (name, query = {}) => (await send(`/api/${name}?${new URLSearchParams(query)}`)).json;
   const call = (asked) => send('/api/call', { method: 'POST', body: JSON.stringify(asked) });
-  return { url, origin, authorization, stderr, pid: child.pid, send, get, call, stop };
+  return { url, origin, authorization, stderr, send, get, call, stop };
 }
 
 /** Writes groups of denials as a gateway would have at the given times, and gives their refs. */

@@ -10,7 +10,7 @@ const MOST_CHARACTERS = 32;
 /** Labels are monospaced, so their width is known without measuring. */
 const CHARACTER_WIDTH = 7.3;
 
-interface Box extends Point {
+export interface Box extends Point {
   readonly label: string;
   readonly width: number;
   readonly height: number;

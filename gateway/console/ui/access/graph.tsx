@@ -1,7 +1,10 @@
 import { useMemo } from 'preact/hooks';
 import type { GrantPath } from '../../api.ts';
 import { counted } from '../parts/text.tsx';
-import { drawPaths, type Edge } from './graph-layout.ts';
+import { type Box, drawPaths, type Edge } from './graph-layout.ts';
+
+/** A picture that would have to shrink further scrolls instead. */
+const LEAST_SCALE = 0.75;
 
 /** The grant graph as a picture. The tables beside it say the same in words. */
 export function GrantGraph({ paths, focus }: { paths: readonly GrantPath[]; focus: string | undefined }) {
@@ -12,25 +15,27 @@ export function GrantGraph({ paths, focus }: { paths: readonly GrantPath[]; focu
   if (nodes.length === 0) return null;
   return (
     <figure class="graph">
-      <svg width={width} height={height} aria-label="The grant graph">
+      <svg
+        width={width}
+        viewBox={`0 0 ${width} ${height}`}
+        style={{ minWidth: `${width * LEAST_SCALE}px` }}
+        aria-label="The grant graph"
+      >
         <marker id="arrow" viewBox="0 0 8 8" refX={8} refY={4} markerWidth={7} markerHeight={7} orient="auto">
           <path d="M0 0 8 4 0 8z" />
         </marker>
         {edges.map((edge, index) => (
           <path key={index} class={edge.nests ? 'edge nests' : 'edge'} d={curve(edge)} marker-end="url(#arrow)" />
         ))}
-        {edges.map(({ x, y, label }, index) => (
-          <text key={`label ${index}`} class="edge-label" x={x} y={y}>
-            {label}
-          </text>
+        {edges.map((edge, index) => (
+          <g key={`label ${index}`} class="edge-label">
+            <Label box={edge} radius={0} />
+          </g>
         ))}
-        {nodes.map(({ href, kind, title, label, x, y, width, height }) => (
-          <a key={href} href={href} class={`node-${kind}`}>
-            <title>{title}</title>
-            <rect x={x - width / 2} y={y - height / 2} width={width} height={height} rx={kind === 'subject' ? 14 : 5} />
-            <text x={x} y={y}>
-              {label}
-            </text>
+        {nodes.map((node) => (
+          <a key={node.href} href={node.href} class={`node-${node.kind}`}>
+            <title>{node.title}</title>
+            <Label box={node} radius={node.kind === 'subject' ? 14 : 5} />
           </a>
         ))}
       </svg>
@@ -39,13 +44,26 @@ export function GrantGraph({ paths, focus }: { paths: readonly GrantPath[]; focu
   );
 }
 
-/** Joins the points with curves that leave and arrive level. */
+function Label({ box: { x, y, width, height, label }, radius }: { box: Box; radius: number }) {
+  return (
+    <>
+      <rect x={x - width / 2} y={y - height / 2} width={width} height={height} rx={radius} />
+      <text x={x} y={y}>
+        {label}
+      </text>
+    </>
+  );
+}
+
+/** Joins the points with level curves. The last arrives at its own angle, so that the arrow points into its node. */
 function curve({ points }: Edge): string {
-  return points
-    .map(({ x, y }, index) => {
-      const from = points[index - 1];
-      const middle = from && (from.x + x) / 2;
-      return from ? `C${middle} ${from.y} ${middle} ${y} ${x} ${y}` : `M${x} ${y}`;
-    })
-    .join('');
+  const parts = points.map(({ x, y }, index) => {
+    const from = points[index - 1];
+    if (!from) return `M${x} ${y}`;
+    const middle = (from.x + x) / 2;
+    return index === points.length - 1
+      ? `Q${middle} ${from.y} ${x} ${y}`
+      : `C${middle} ${from.y} ${middle} ${y} ${x} ${y}`;
+  });
+  return parts.join('');
 }

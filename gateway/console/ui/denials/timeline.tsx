@@ -5,8 +5,10 @@ import { counted, utc, visible } from '../parts/text.tsx';
 import type { Query } from '../place.ts';
 
 const COLOURS = 5;
-const TICKS = 5;
-const DAY = 86_400_000;
+const MOST_TICKS = 9;
+const BARS_A_TICK = [1, 2, 4, 6, 12];
+const MINUTE = 60_000;
+const DAY = 24 * 60 * MINUTE;
 
 interface Props {
   readonly timeline: Timeline;
@@ -38,9 +40,6 @@ export function TimelineChart({ timeline: { since, until, bucketMs, counts }, ca
   });
   const most = Math.max(...bars.map(({ sum }) => sum));
   const first = bars.find(({ sum }) => sum > 0);
-  const length = bars.length * bucketMs;
-  const tick = (at: number) =>
-    length > 2 * DAY ? utc(at).slice(5, 16) : utc(at).slice(11, bucketMs < 60_000 ? 19 : 16);
 
   return (
     <>
@@ -51,7 +50,7 @@ export function TimelineChart({ timeline: { since, until, bucketMs, counts }, ca
             'denial',
           )}
         </h2>
-        {most > 0 && <span class="muted">up to {most.toLocaleString('en')} a bar</span>}
+        {most > 0 && <span class="muted">{most.toLocaleString('en')} in the tallest bar</span>}
         {violations > 0 && (
           <a class="alarm" href={here({ cause: VIOLATION })}>
             <strong>{counted(violations, 'boundary violation')}</strong> · the server answered with another tenant's
@@ -82,11 +81,7 @@ export function TimelineChart({ timeline: { since, until, bucketMs, counts }, ca
           );
         })}
       </nav>
-      <div class="ticks">
-        {Array.from({ length: TICKS }, (_, index) => (
-          <span key={index}>{tick(start + (length * index) / (TICKS - 1))}</span>
-        ))}
-      </div>
+      <Ticks starts={bars.map(({ at }) => at)} bucketMs={bucketMs} />
       <nav class="legend" aria-label="Causes" onKeyDown={onArrowKey}>
         {order.map((name, index) => (
           <a
@@ -101,5 +96,26 @@ export function TimelineChart({ timeline: { since, until, bucketMs, counts }, ca
         ))}
       </nav>
     </>
+  );
+}
+
+/** Labels the bars that start at a round time. */
+function Ticks({ starts, bucketMs }: { starts: readonly number[]; bucketMs: number }) {
+  const step = bucketMs * (BARS_A_TICK.find((count) => starts.length / count <= MOST_TICKS) ?? 12);
+  const label = (at: number) => (at % DAY === 0 ? utc(at).slice(5, 10) : utc(at).slice(11, step < MINUTE ? 19 : 16));
+  return (
+    <div class="ticks">
+      {starts.map((at, index) => {
+        const share = index / starts.length;
+        return (
+          at % step === 0 &&
+          share < 0.95 && (
+            <span key={at} style={{ left: `${100 * share}%` }}>
+              {label(at)}
+            </span>
+          )
+        );
+      })}
+    </div>
   );
 }

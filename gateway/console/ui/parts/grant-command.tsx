@@ -24,7 +24,11 @@ export function GrantCommand({ holder, wanted }: { holder: Holder; wanted?: Gran
         />
         <Choice label="at" options={CAPABILITIES} value={capability} onChange={setCapability} />
       </div>
-      {name.trim() !== '' && <Command query={{ kind, issuer, subject, name: name.trim(), capability }} />}
+      {name.trim() === '' ? (
+        <p class="muted">Name one to get the command.</p>
+      ) : (
+        <Command query={{ kind, issuer, subject, name: name.trim(), capability }} />
+      )}
     </div>
   );
 }

@@ -1,6 +1,6 @@
 import type { ComponentChildren } from 'preact';
 import { Fragment } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
+import { useLayoutEffect, useState } from 'preact/hooks';
 
 interface Titled {
   readonly title: string;
@@ -58,7 +58,7 @@ interface LookupProps {
 /** A page's main question. */
 export function Lookup({ label, value = '', onAsk }: LookupProps) {
   const [text, setText] = useState(value);
-  useEffect(() => setText(value), [value]);
+  useLayoutEffect(() => setText(value), [value]);
   return (
     <form
       class="lookup"

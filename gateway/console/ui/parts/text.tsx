@@ -1,13 +1,13 @@
-const UNSEEN = /(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
+import { printable } from '../../../config/printable.ts';
 
-/** Spells out the characters that would hide, or would reorder the text around them. */
+/** Text of several lines, with the characters that would hide or reorder it spelled out. */
 export function visible(text: string): string {
-  return text.replace(UNSEEN, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
+  return text.replace(/[^\n\t]+/g, printable);
 }
 
 /** A name that an outsider may have chosen. */
 export function Name({ children }: { children: string }) {
-  return <bdi class="name">{visible(children)}</bdi>;
+  return <bdi class="name">{printable(children)}</bdi>;
 }
 
 export function counted(count: number, noun: string): string {

@@ -91,7 +91,11 @@ function Rule({ rule, classes }: { rule: RuleView; classes: readonly string[] })
         ) : (
           name
         )}
-        <div class="muted small">{rule.kind === 'tool' ? visible(rule.routes.join(', ')) : rule.kind}</div>
+        {(rule.kind === 'tool' ? rule.routes : [rule.kind]).map((line) => (
+          <div key={line} class="muted small">
+            {visible(line)}
+          </div>
+        ))}
       </th>
       {classes.map((each) => (
         <td key={each} class="centre">

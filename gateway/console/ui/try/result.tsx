@@ -6,7 +6,7 @@ import { counted, visible } from '../parts/text.tsx';
 import { indented } from './indent.ts';
 
 const VERDICTS: Readonly<Record<CallResult['verdict'], readonly [tone: string, title: string, meaning: string]>> = {
-  passed: ['good', 'Passed', 'No watched key names a stream outside the slice.'],
+  passed: ['good', 'Passed', 'No watched key names a stream outside the slice. Prose and other keys are not read.'],
   unrestricted: ['warn', 'Not checked', 'The session holds every row. Pick a tenant to have the answer checked.'],
   opaque: ['warn', 'Not checked', 'The answer is not JSON, and the policy lets this tool answer so.'],
   shadowed: ['danger', 'Violation, released', 'The tool is in shadow, so a caller gets this answer all the same.'],
