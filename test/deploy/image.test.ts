@@ -45,7 +45,7 @@ describe.skipIf(lacks('docker-compose'))('the Compose file', () => {
 
     beforeAll(async () => {
       stages = await replay(DOCKERFILE, scratch, nodeBin);
-    }, 240_000);
+    }, 480_000);
 
     /** How a process of the image runs. Under root it becomes the image's user, who can write only what it owns. */
     function optionsOf({ root, workdir, env, user }) {

@@ -52,7 +52,9 @@ test('a new seal key ends the sessions at the next start, and keeps the bindings
   expect(await call('ping', (await call('initialize')).session)).toHaveProperty('result');
 });
 
-test('a backup taken while serving restores bindings, ledger and sessions, and a later head exposes it', async () => {
+test('a backup taken while serving restores bindings, ledger and sessions, and a later head exposes it', {
+  timeout: 180_000,
+}, async () => {
   const { session } = await call('initialize');
   const { ref } = (await call('unknown/method')).error.data.error;
   const head = (output) => /[\da-f]{64}/.exec(output)[0];

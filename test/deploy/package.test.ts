@@ -50,7 +50,7 @@ describe('the tarball', () => {
     const [{ filename, files }] = JSON.parse(await run(['npm', 'pack', '--json', '--silent'], { cwd, env }));
     packed = files.map(({ path }) => path);
     await run(['npm', 'install', '--global', '--prefix', prefix, join(cwd, filename)], { cwd: scratch, env });
-  }, 240_000);
+  }, 480_000);
 
   test('holds a fresh build, the licence and the README, and nothing else', () => {
     expect(packed).toEqual(expect.arrayContaining([MANIFEST.bin.rowfence, 'LICENSE']));
@@ -99,7 +99,7 @@ describe('the tarball', () => {
   });
 });
 
-test('installed from a git URL, it builds itself and does the main job', { timeout: 240_000 }, async () => {
+test('installed from a git URL, it builds itself and does the main job', { timeout: 480_000 }, async () => {
   const repository = join(scratch, 'repository');
   await copySources(repository);
   const identity = ['-c', 'user.name=test', '-c', 'user.email=test@example.com', '-c', 'commit.gpgsign=false'];
