@@ -6,10 +6,13 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { ROOT } from '../support/site.ts';
 
+// A whole demo runs the binary some sixteen times, one after another.
+vi.setConfig({ testTimeout: 180_000 });
+
 /** Starts what `npm run demo` runs after its build, in a process group and with a temporary folder of its own. */
 function startDemo(...args) {
   const dir = mkdtempSync(join(tmpdir(), 'rowfence test '));
-  const child = spawn(join(ROOT, 'node_modules/.bin/tsx'), args, {
+  const child = spawn(process.execPath, ['--import', 'tsx', ...args], {
     cwd: ROOT,
     env: { ...process.env, TMPDIR: dir },
     detached: true,
@@ -18,7 +21,7 @@ function startDemo(...args) {
     child,
     output: '',
     exited: once(child, 'close').then(([status]) => status),
-    printed: (text) => vi.waitUntil(() => demo.output.includes(text), { timeout: 50_000 }),
+    printed: (text) => vi.waitUntil(() => demo.output.includes(text), { timeout: 170_000 }),
     pressCtrlC: () => process.kill(-child.pid, 'SIGINT'),
     async expectNothingLeft() {
       expect(readdirSync(dir).filter((name) => name.startsWith('rowfence'))).toEqual([]);
