@@ -1,12 +1,12 @@
 import { createServer, type Server } from 'node:http';
-import { AggregatorRegistry } from 'prom-client';
+import { combine, type Snapshot } from './snapshots.ts';
 
 /** One gateway process, or several taken together. */
 export interface Observed {
   /** Why it should get no traffic just now. Empty when it is ready. */
   problems(): Promise<string[]>;
   /** One snapshot for each process. */
-  metrics(): Promise<object[][]>;
+  metrics(): Promise<Snapshot[]>;
 }
 
 type Page = [status: number, body: string, type?: string];
@@ -27,7 +27,7 @@ async function page(path: string | undefined, observed: Observed): Promise<Page>
     return problems.length === 0 ? [200, 'ready\n'] : [503, `${problems.join('\n')}\n`];
   }
   if (path === '/metrics') {
-    const registry = AggregatorRegistry.aggregate(await observed.metrics());
+    const registry = combine(await observed.metrics());
     return [200, await registry.metrics(), registry.contentType];
   }
   return [404, 'not found\n'];

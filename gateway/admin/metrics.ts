@@ -1,6 +1,7 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
 import type { Visit } from '../pipeline/visit.ts';
 import type { Policy } from '../rules/policy.ts';
+import type { Snapshot } from './snapshots.ts';
 
 /** The `tool` of a request for something that the policy does not name, or that was refused before it was read. */
 const OTHER = 'other';
@@ -23,7 +24,6 @@ export class Metrics {
   readonly #inspected = this.#counter('inspected_bytes', 'Bytes that passed the boundary check.');
   readonly #overran = this.#counter('denials_over_floor', 'Denials that were ready only after their floor.');
   readonly #reloads = this.#counter('policy_reloads', 'Attempts to load a changed policy.', 'result');
-  readonly #dropped = this.#counter('log_lines_dropped', 'Log lines lost because their reader was too slow.');
   readonly #duration = new Histogram({
     name: 'rowfence_request_duration_seconds',
     help: 'From the start of a request to the end of its answer. Standing streams are left out.',
@@ -36,6 +36,8 @@ export class Metrics {
   readonly #rows = this.#gauge('store_rows', 'Binding rows verified.', 'min');
   readonly #ready = this.#gauge('ready', 'Whether /readyz passes.', 'min');
   readonly #buffered = this.#gauge('buffered_bytes', 'Bytes held under limits.buffered_bytes.', 'sum');
+  readonly #open = this.#gauge('open_requests', 'Requests, streams and sockets in progress.', 'sum');
+  readonly #counted = new WeakSet<object>();
 
   constructor() {
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 });
@@ -54,25 +56,18 @@ export class Metrics {
   request(visit: Visit, status: number, ms: number): void {
     const tool = visit.ruleName ?? OTHER;
     this.#requests.inc({ tool, status });
-    this.#inspected.inc(visit.inspectedBytes);
     if (!visit.standing) this.#duration.observe({ tool }, ms / 1000);
-    for (const { cause, shadow, overran } of visit.recorded) {
-      if (!shadow) this.#denials.inc({ tool, cause });
-      if (cause === 'boundary-violation') this.#violations.inc({ tool, shadow: String(shadow) });
-      if (overran && cause !== 'upstream-error') this.#overran.inc();
-    }
+    this.#catchUp(visit);
   }
 
   reload(result: 'ok' | 'failed'): void {
     this.#reloads.inc({ result });
   }
 
-  droppedLine(): void {
-    this.#dropped.inc();
-  }
-
-  /** In the form that prom-client can sum over workers. */
-  snapshot({ policy, store, ready, bufferedBytes }: Readings): Promise<object[]> {
+  snapshot({ policy, store, ready, bufferedBytes }: Readings, open: readonly Visit[]): Promise<Snapshot> {
+    // A stream can stay open for hours, and a violation in it should not wait for its end.
+    for (const visit of open) this.#catchUp(visit);
+    this.#open.set(open.length);
     this.#policy.reset();
     this.#policy.set({ hash: policy.hash }, 1);
     this.#store.reset();
@@ -81,6 +76,21 @@ export class Metrics {
     this.#ready.set(Number(ready));
     this.#buffered.set(bufferedBytes);
     return this.#registry.getMetricsAsJSON();
+  }
+
+  /** Counts what has happened in a request since it was last looked at. */
+  #catchUp(visit: Visit): void {
+    const tool = visit.ruleName ?? OTHER;
+    this.#inspected.inc(visit.inspectedBytes);
+    visit.inspectedBytes = 0;
+    for (const record of visit.recorded) {
+      if (this.#counted.has(record)) continue;
+      this.#counted.add(record);
+      const { cause, shadow, overran } = record;
+      if (!shadow) this.#denials.inc({ tool, cause });
+      if (cause === 'boundary-violation') this.#violations.inc({ tool, shadow: String(shadow) });
+      if (overran && cause !== 'upstream-error') this.#overran.inc();
+    }
   }
 
   #counter(name: string, help: string, ...labelNames: string[]): Counter {

@@ -31,11 +31,8 @@ export class HttpOutlet implements Outlet {
   open(kind: 'events' | 'bytes', status: number, headers: Headers): void {
     this.#head(status, headers, kind === 'events' ? { 'x-accel-buffering': 'no' } : {});
     this.state = kind;
-    // Whatever is written in this turn leaves in one packet with the head.
-    const { socket } = this.#response;
-    socket?.cork();
-    this.#response.flushHeaders();
-    process.nextTick(() => socket?.uncork());
+    // This sends the head, with whatever else is written in this turn. `flushHeaders` would encode it as UTF-8.
+    this.#send('');
   }
 
   event({ id, name, retry, data }: OutgoingEvent): void {
@@ -95,12 +92,19 @@ export class HttpOutlet implements Outlet {
       // The answer to a pipelined request has no socket yet, and would never hear that it closed.
       if (response.socket) return;
       socket.setMaxListeners(0).once('close', resolve);
-      response.once('socket', () => socket.off('close', resolve));
+      // Nor should it inherit the time-out of the answer before it.
+      response.once('socket', () => socket.off('close', resolve).setTimeout(0));
     });
   }
 
   #head(status: number, headers: Headers, framing: OutgoingHttpHeaders): void {
-    this.#response.writeHead(status, { ...headers, ...this.always, ...framing });
+    const all = { ...headers, ...this.always, ...framing };
+    if (headers['content-length'] !== undefined) {
+      // Node decodes a Content-Disposition that follows the length, and then refuses it. So the length goes last.
+      delete all['content-length'];
+      all['content-length'] = headers['content-length'];
+    }
+    this.#response.writeHead(status, all);
   }
 
   #send(bytes: string | Buffer): void {
@@ -109,6 +113,6 @@ export class HttpOutlet implements Outlet {
 
   /** The server destroys a socket whose time-out nobody listens for. */
   #cutIfStalled(): void {
-    this.#response.socket?.setTimeout(this.#stallMs);
+    this.#response.setTimeout(this.#stallMs);
   }
 }

@@ -40,9 +40,19 @@ export function createListener(
   return server.on('upgrade', (request: Request, socket: Socket, head: Buffer) => {
     const response = new ServerResponse(request);
     response.shouldKeepAlive = false;
-    response.assignSocket(socket);
+    // Node no longer looks after this socket. A caller that stops sending has left.
+    socket.allowHalfOpen = false;
+    const drop = () => socket.destroy();
+    socket.on('error', drop).on('timeout', drop);
+    try {
+      response.assignSocket(socket);
+    } catch {
+      // The handshake was pipelined behind a request whose answer still has the socket.
+      drop();
+      return;
+    }
     response.on('finish', () => socket.destroySoon());
-    socket.on('error', () => socket.destroy()).on('drain', () => response.emit('drain'));
+    socket.on('drain', () => response.emit('drain'));
     socket.unshift(head);
     handle(request, response);
   });

@@ -4,6 +4,8 @@ import { STOPPED, type Visit } from '../pipeline/visit.ts';
 
 /** How much is held for a caller whose token has not been seen yet. */
 const UNVOUCHED_BYTES = 64 * 1024;
+/** Chunks are joined this many at a time: one of a single byte costs a hundred times that to keep. */
+const JOIN_CHUNKS = 64;
 
 /** Reads a request's body in two steps, before and after its token, and notes when the last byte came. */
 export class RequestBody {
@@ -11,6 +13,7 @@ export class RequestBody {
   readonly #visit: Visit;
   readonly #limit: number;
   readonly #chunks: Buffer[] = [];
+  #joined = 0;
   #bytes = 0;
   #ended: boolean;
 
@@ -24,16 +27,24 @@ export class RequestBody {
   /** Reads all of a small body. No other work comes before it, so none delays the start of a denial's floor. */
   async begin(): Promise<void> {
     if (Number(this.#request.headers['content-length']) > this.#limit) throw this.#tooLarge();
-    if (!this.#ended) await this.#read((chunk) => this.#chunks.push(chunk) > 0 && this.#bytes <= UNVOUCHED_BYTES);
+    if (this.#ended) return;
+    await this.#read((chunk) => {
+      this.#keep(chunk);
+      return this.#bytes <= UNVOUCHED_BYTES;
+    });
   }
 
   /** The whole body, held under the caller's share of the buffer budget. */
   async whole(): Promise<Buffer> {
     if (!this.#ended) {
+      // The share is the tenant's. A denial has to wait until the body has shown what form it must take.
+      await this.#visit.principal().catch(() => {});
       const lease = this.#visit.lease();
+      lease.hold(this.#bytes);
       await this.#read((chunk) => {
         lease.hold(this.#bytes);
-        return this.#chunks.push(chunk) > 0;
+        this.#keep(chunk);
+        return true;
       });
     }
     return Buffer.concat(this.#chunks.splice(0));
@@ -42,6 +53,11 @@ export class RequestBody {
   /** Reads on and keeps nothing, so that a denial's floor counts from the last byte. */
   async discard(): Promise<void> {
     if (!this.#ended) await this.#read(() => true);
+  }
+
+  #keep(chunk: Buffer): void {
+    if (this.#chunks.push(chunk) < this.#joined + JOIN_CHUNKS) return;
+    this.#joined = this.#chunks.push(Buffer.concat(this.#chunks.splice(this.#joined)));
   }
 
   /** Reads until the body ends or `take` wants no more. */

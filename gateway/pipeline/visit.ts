@@ -95,9 +95,9 @@ export class Visit implements Denied {
     return allowed(this.lastPrincipal ?? new Denial('token-missing'));
   }
 
-  /** A share of the buffer budget, given back by {@link release}. */
+  /** A share of the buffer budget, given back by {@link release}. Callers with no binding have one between them. */
   lease(): Lease {
-    const lease = this.stages.budget.lease(this.caller?.tenant ?? '');
+    const lease = this.stages.budget.lease(this.lastPrincipal?.tenant ?? '');
     this.#leases.push(lease);
     return lease;
   }

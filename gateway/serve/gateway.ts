@@ -1,7 +1,6 @@
 import type { Server, ServerResponse } from 'node:http';
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { Observed } from '../admin/admin-server.ts';
 import { Metrics } from '../admin/metrics.ts';
+import { droppedLines, type Snapshot } from '../admin/snapshots.ts';
 import type { BindingStore } from '../bindings/binding-store.ts';
 import { openBindingStore } from '../bindings/open-store.ts';
 import { sealSecret } from '../config/keys.ts';
@@ -21,20 +20,11 @@ import { Denial } from '../rules/denial.ts';
 import type { Policy } from '../rules/policy.ts';
 import { LivePolicy } from './live-policy.ts';
 import type { Logs } from './logs.ts';
+import { OpenVisits } from './open-visits.ts';
+import { DRAINING, type Service } from './service.ts';
 
 /** Logged for a request whose caller left, or was cut off, before any answer. */
 const NO_ANSWER = 499;
-/** The part of the grace period that is kept for syncing the ledger and the logs. */
-const CLOSING_MS = 1000;
-
-/** What `serve` runs: one gateway, or a primary with its workers. */
-export interface Service extends Observed {
-  /** Starts taking requests, and gives the URL. */
-  listen(): Promise<string>;
-  reload(): void;
-  /** Fails readiness, lets calls finish within the grace period, and closes everything. */
-  close(): Promise<void>;
-}
 
 interface Parts {
   readonly stages: OpenStages;
@@ -50,8 +40,7 @@ interface Parts {
 export class Gateway implements Service {
   readonly #parts: Parts;
   readonly #server: Server<typeof Request>;
-  readonly #visits = new Map<Visit, HttpOutlet>();
-  #draining = false;
+  readonly #visits = new OpenVisits();
 
   private constructor(parts: Parts) {
     this.#parts = parts;
@@ -62,7 +51,6 @@ export class Gateway implements Service {
   static async open(settings: Settings, logs: Logs): Promise<Gateway> {
     const { report } = logs;
     const metrics = new Metrics();
-    logs.stdout.onDrop = logs.stderr.onDrop = () => metrics.droppedLine();
     const policy = new LivePolicy(settings, (outcome) => {
       if (outcome instanceof Error) {
         metrics.reload('failed');
@@ -102,7 +90,7 @@ export class Gateway implements Service {
   }
 
   async problems(): Promise<string[]> {
-    if (this.#draining) return ['draining: the gateway is shutting down'];
+    if (this.#visits.draining) return [DRAINING];
     const { store, stages, tokens } = this.#parts;
     const grants = await store.current();
     const byPart = {
@@ -113,27 +101,17 @@ export class Gateway implements Service {
     return Object.entries(byPart).flatMap(([part, problem]) => (problem ? `${part}: ${problem}` : []));
   }
 
-  async metrics(): Promise<object[][]> {
-    const { metrics, store, stages } = this.#parts;
+  async metrics(): Promise<Snapshot[]> {
+    const { metrics, store, stages, logs } = this.#parts;
     const ready = (await this.problems()).length === 0;
-    return [
-      await metrics.snapshot({ policy: this.policy, store: store.head(), ready, bufferedBytes: stages.budget.held }),
-    ];
+    const readings = { policy: this.policy, store: store.head(), ready, bufferedBytes: stages.budget.held };
+    return [[...(await metrics.snapshot(readings, this.#visits.all)), ...droppedLines(logs.dropped)]];
   }
 
   async close(): Promise<void> {
     const { stages, tokens, store } = this.#parts;
-    const graceMs = stages.settings.shutdownGraceMs;
-    const closingMs = Math.min(CLOSING_MS, graceMs / 4);
-    this.#draining = true;
     this.#server.close();
-    for (const [visit, outlet] of this.#visits) drain(visit, outlet);
-    await this.#idle(graceMs - closingMs);
-    for (const [visit, outlet] of this.#visits) {
-      visit.stop();
-      outlet.cut();
-    }
-    await this.#idle(closingMs / 4);
+    await this.#visits.drain(stages.settings.shutdownGraceMs);
     await Promise.all([stages.close(), tokens.close(), store.close()]);
   }
 
@@ -145,8 +123,7 @@ export class Gateway implements Service {
     const isMcp = !(target instanceof Rejection) && target.path === rulebook.policy.mcpPath;
     const outlet = new HttpOutlet(response, stages.settings.limits.requestTimeoutMs);
     const visit = new Visit(stages, rulebook, request.headers, outlet, isMcp);
-    this.#visits.set(visit, outlet);
-    if (this.#draining) drain(visit, outlet);
+    this.#visits.add(visit, outlet);
     const closed = outlet.closed().then(() => visit.stop());
 
     await visit.run(() => door.serve(visit, { request, response, outlet, target }));
@@ -159,14 +136,4 @@ export class Gateway implements Service {
     metrics.request(visit, status, ms);
     logs.request(request, visit, status, ms);
   }
-
-  async #idle(withinMs: number): Promise<void> {
-    const deadline = performance.now() + withinMs;
-    while (this.#visits.size > 0 && performance.now() < deadline) await sleep(10);
-  }
-}
-
-function drain(visit: Visit, outlet: HttpOutlet): void {
-  outlet.always.connection = 'close';
-  visit.drain();
 }

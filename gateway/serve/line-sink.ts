@@ -7,21 +7,23 @@ const CLOSE_MS = 500;
 
 /** Writes whole lines to stdout or stderr. While their reader is blocked, lines past a bound are dropped. */
 export class LineSink {
-  onDrop = () => {};
+  /** How many lines were lost, to a slow reader or to a write that failed. */
+  dropped = 0;
   readonly #stream: Writable;
   #gathered = '';
+  #lines = 0;
 
   constructor(stream: Writable) {
-    // A reader that has gone away leaves the stream unwritable, and every line is then a dropped one.
+    // A reader that has gone away, or a full disk, fails each write. Its callback counts the loss.
     this.#stream = stream.on('error', () => {});
   }
 
   write(line: string): void {
-    if (!this.#stream.writable || this.#stream.writableLength + this.#gathered.length > MAX_WAITING_BYTES) {
-      this.onDrop();
+    if (this.#stream.writableLength + this.#gathered.length > MAX_WAITING_BYTES) {
+      this.dropped += 1;
       return;
     }
-    if (this.#gathered === '') setTimeout(() => this.#flush(), GATHER_MS);
+    if (this.#lines++ === 0) setTimeout(() => this.#flush(), GATHER_MS);
     this.#gathered += line;
   }
 
@@ -29,12 +31,17 @@ export class LineSink {
   close(): Promise<void> {
     return new Promise((resolve) => {
       setTimeout(resolve, CLOSE_MS).unref();
-      this.#flush(() => resolve());
+      this.#flush(resolve);
     });
   }
 
   #flush(done?: () => void): void {
-    this.#stream.write(this.#gathered, done);
+    const lines = this.#lines;
+    this.#stream.write(this.#gathered, (error) => {
+      if (error) this.dropped += lines;
+      done?.();
+    });
     this.#gathered = '';
+    this.#lines = 0;
   }
 }

@@ -16,6 +16,10 @@ export class Logs {
 
   readonly report: Report = (message, fields) => this.#events.info(fields, message);
 
+  get dropped(): number {
+    return this.stdout.dropped + this.stderr.dropped;
+  }
+
   /** Tokens, queries and bodies are never logged. */
   request({ method, url = '' }: IncomingMessage, visit: Visit, status: number, ms: number): void {
     const last = visit.recorded.at(-1);

@@ -1,30 +1,35 @@
-import cluster, { type Worker } from 'node:cluster';
-import { once } from 'node:events';
-import { createInterface } from 'node:readline';
-import type { Readable } from 'node:stream';
-import { InputError } from '../config/input-error.ts';
-import type { Service } from './gateway.ts';
-import type { LineSink } from './line-sink.ts';
+import { droppedLines, type Snapshot, totalsOf } from '../admin/snapshots.ts';
+import type { Settings } from '../config/settings.ts';
 import type { Logs } from './logs.ts';
+import { DRAINING, type Service } from './service.ts';
+import { deadlines } from './shutdown.ts';
+import { WorkerLink } from './worker-link.ts';
 
 const RESTART_MS = 1000;
-
-type Question = 'listen' | 'reload' | 'problems' | 'metrics';
-type Reply = { readonly id: number; readonly value?: unknown; readonly error?: string };
 
 /** The primary of `serve --workers`. It takes no requests, and answers for its workers as one service. */
 export class Workers implements Service {
   readonly #count: number;
+  readonly #settings: Settings;
   readonly #logs: Logs;
-  /** Each worker that runs, and whether it listens yet. */
-  readonly #workers = new Map<Worker, boolean>();
-  #asked = 0;
+  readonly #running = new Set<WorkerLink>();
+  /** Those that listen, each with the metrics that it last gave. */
+  readonly #serving = new Map<WorkerLink, Snapshot>();
+  /** What ended workers had counted. Prometheus would read a sum that falls as a restart, and count it all again. */
+  #retired: Snapshot = [];
   #closing = false;
 
-  constructor(count: number, logs: Logs) {
+  constructor(count: number, settings: Settings, logs: Logs) {
     this.#count = count;
     this.#logs = logs;
-    cluster.setupPrimary({ silent: true, serialization: 'advanced' });
+    this.#settings = {
+      ...settings,
+      // A worker is done by the time that the primary stops waiting for it.
+      shutdownGraceMs: deadlines(settings.shutdownGraceMs).ledger,
+      limits: { ...settings.limits, bufferedBytes: Math.floor(settings.limits.bufferedBytes / count) },
+    };
+    // One that is stuck would not notice that the primary has gone.
+    process.on('exit', () => this.#signal('SIGKILL'));
   }
 
   async listen(): Promise<string> {
@@ -33,99 +38,66 @@ export class Workers implements Service {
   }
 
   reload(): void {
-    void this.#askAll('reload');
+    for (const worker of this.#serving.keys()) void worker.ask('reload');
   }
 
   async problems(): Promise<string[]> {
-    if (this.#closing) return ['draining: the gateway is shutting down'];
-    const answers = await this.#askAll<string[]>('problems');
-    return answers.length === 0 ? ['workers: none is running'] : [...new Set(answers.flat())];
+    if (this.#closing) return [DRAINING];
+    const answers = await Promise.all(Array.from(this.#serving.keys(), (worker) => worker.ask<string[]>('problems')));
+    const given = answers.filter((answer) => answer !== undefined);
+    return given.length === 0 ? ['workers: none is answering'] : [...new Set(given.flat())];
   }
 
-  async metrics(): Promise<object[][]> {
-    return (await this.#askAll<object[][]>('metrics')).flat();
+  async metrics(): Promise<Snapshot[]> {
+    const refresh = async (worker: WorkerLink) => {
+      const [fresh] = (await worker.ask<Snapshot[]>('metrics')) ?? [];
+      const last = this.#serving.get(worker);
+      if (last) this.#serving.set(worker, fresh ?? totalsOf([last]));
+    };
+    await Promise.all(Array.from(this.#serving.keys(), refresh));
+    return [...this.#serving.values(), this.#retired, droppedLines(this.#logs.dropped)];
   }
 
   async close(): Promise<void> {
     this.#closing = true;
-    const processes = Array.from(this.#workers.keys(), (worker) => worker.process);
-    for (const each of processes) each.kill('SIGTERM');
-    await Promise.all(processes.map((each) => once(each, 'close')));
+    this.#signal('SIGTERM');
+    await Promise.all(Array.from(this.#running, (worker) => worker.ended));
   }
 
   async #start(): Promise<string> {
-    const worker = cluster.fork().setMaxListeners(0);
-    this.#workers.set(worker, false);
-    // Through one writer, the lines of several workers cannot interleave.
-    relayLines(worker.process.stdout, this.#logs.stdout);
-    relayLines(worker.process.stderr, this.#logs.stderr);
-    worker.on('error', () => worker.process.kill('SIGKILL'));
-    worker.process.on('close', (status, signal) => {
-      const wasListening = this.#workers.get(worker);
-      this.#workers.delete(worker);
-      if (wasListening) this.#replace(`it ended with ${signal ?? `status ${status}`}`);
+    const worker = new WorkerLink(this.#logs);
+    this.#running.add(worker);
+    void worker.ended.then((how) => {
+      const last = this.#serving.get(worker);
+      this.#running.delete(worker);
+      this.#serving.delete(worker);
+      if (!last) return;
+      this.#retired = totalsOf([this.#retired, last]);
+      this.#replace(how);
     });
-    await replyTo(worker, 0);
-    const url = await this.#ask<string>(worker, 'listen');
-    this.#workers.set(worker, true);
-    return url;
+    try {
+      const url = await worker.start(this.#settings);
+      this.#serving.set(worker, []);
+      return url;
+    } catch (error) {
+      worker.kill('SIGKILL');
+      throw error;
+    }
   }
 
   #replace(problem: string): void {
     if (this.#closing) return;
     this.#logs.report('starting another worker', { problem });
     setTimeout(() => {
-      if (!this.#closing) this.#start().catch((error: Error) => this.#replace(error.message));
+      if (this.#closing) return;
+      this.#start().then(
+        (url) => this.#logs.report('worker started', { url }),
+        (error: Error) => this.#replace(error.message),
+      );
     }, RESTART_MS);
   }
 
-  /** A worker that ends before it has answered is left out. */
-  async #askAll<T>(question: Question): Promise<T[]> {
-    const listening = [...this.#workers].filter(([, listens]) => listens);
-    const answers = await Promise.allSettled(listening.map(([worker]) => this.#ask<T>(worker, question)));
-    return answers.flatMap((answer) => (answer.status === 'fulfilled' ? [answer.value as T] : []));
+  #signal(signal: NodeJS.Signals): void {
+    for (const worker of this.#running) worker.kill(signal);
   }
-
-  #ask<T>(worker: Worker, question: Question): Promise<T> {
-    const id = ++this.#asked;
-    worker.send({ id, question }, () => {});
-    return replyTo(worker, id) as Promise<T>;
-  }
-}
-
-/** The worker's side. It says first whether it could open its gateway. */
-export async function answerPrimary(opening: Promise<Service>): Promise<Service> {
-  const reply = (id: number, answer: Promise<unknown>) =>
-    answer
-      .then((value): Reply => ({ id, value }))
-      .catch((error: Error): Reply => ({ id, error: error.message }))
-      .then((message) => new Promise((sent) => process.send?.(message, undefined, undefined, sent)));
-  process.on('message', async ({ id, question }: { id: number; question: Question }) => {
-    const answer = opening.then((service): unknown => service[question]());
-    await reply(id, answer);
-    if (question === 'listen') await answer.catch(() => process.exit(2));
-  });
-  await reply(
-    0,
-    opening.then(() => undefined),
-  );
-  return opening.catch(() => process.exit(2));
-}
-
-function replyTo(worker: Worker, id: number): Promise<unknown> {
-  return new Promise((resolve, reject) => {
-    const settle = (reply: Reply) => {
-      if (reply.id !== id) return;
-      worker.off('message', settle).off('disconnect', ended);
-      if (reply.error === undefined) resolve(reply.value);
-      else reject(new InputError(reply.error));
-    };
-    const ended = () => settle({ id, error: 'A worker ended unexpectedly.' });
-    worker.on('message', settle).on('disconnect', ended);
-    if (!worker.isConnected()) ended();
-  });
-}
-
-function relayLines(from: Readable | null, to: LineSink): void {
-  if (from) createInterface(from).on('line', (line) => to.write(`${line}\n`));
 }

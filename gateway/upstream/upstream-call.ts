@@ -5,6 +5,8 @@ import type { ReceivedHeaders } from './headers.ts';
 
 /** The upstream is paused while this much of its answer waits to be read. */
 const HIGH_WATER_BYTES = 256 * 1024;
+/** More waiting chunks than this are small ones, which cost far more than their bytes to keep. They are joined. */
+const MANY_CHUNKS = 16;
 
 export interface ResponseHead {
   readonly status: number;
@@ -47,7 +49,8 @@ export class UpstreamCall implements Dispatcher.DispatchHandler, AsyncIterableIt
       this.#controller?.resume();
       if (this.#queue.length === 0 && !this.#ended) await this.#change();
     }
-    const value = this.#queue.shift() as Buffer;
+    const queue = this.#queue;
+    const value = queue.length > MANY_CHUNKS ? Buffer.concat(queue.splice(0)) : (queue.shift() as Buffer);
     this.#queuedBytes -= value.length;
     return { done: false, value };
   }

@@ -1,13 +1,15 @@
 import cluster from 'node:cluster';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { type Command, InvalidArgumentError } from 'commander';
 import { createAdminServer } from '../../admin/admin-server.ts';
 import type { Settings } from '../../config/settings.ts';
 import { loadSettings } from '../../config/settings-file.ts';
 import { listen } from '../../http/listener.ts';
-import { Gateway, type Service } from '../../serve/gateway.ts';
+import { Gateway } from '../../serve/gateway.ts';
 import { Logs } from '../../serve/logs.ts';
-import { answerPrimary, Workers } from '../../serve/workers.ts';
+import type { Service } from '../../serve/service.ts';
+import { shutDown } from '../../serve/shutdown.ts';
+import { runWorker } from '../../serve/worker.ts';
+import { Workers } from '../../serve/workers.ts';
 import { configOption, withExample } from '../options.ts';
 
 const MAX_WORKERS = 256;
@@ -24,33 +26,33 @@ export function register(program: Command): void {
 }
 
 async function serve({ config, workers }: { config: string; workers: number }): Promise<void> {
-  const settings = loadSettings(config);
   const logs = new Logs();
   // Registered for good, so that a second signal cannot cut the shutdown short.
   const stopAsked = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
+  if (cluster.isWorker && workers > 1) return runWorker(logs, stopAsked);
+
+  const settings = loadSettings(config);
   let service: Service | undefined;
   process.on('SIGHUP', () => service?.reload());
-
-  if (cluster.isWorker) {
-    const limits = { ...settings.limits, bufferedBytes: Math.floor(settings.limits.bufferedBytes / workers) };
-    service = await answerPrimary(Gateway.open({ ...settings, limits }, logs));
-  } else {
-    service = workers > 1 ? new Workers(workers, logs) : await Gateway.open(settings, logs);
-    await start(service, settings, logs);
-  }
-
-  await stopAsked;
-  if (cluster.isPrimary) logs.report('shutting down', { grace_ms: settings.shutdownGraceMs });
-  await Promise.race([service.close(), sleep(settings.shutdownGraceMs)]);
-  await logs.close();
-  process.exit(0);
-}
-
-async function start(service: Service, settings: Settings, logs: Logs): Promise<void> {
+  service = workers > 1 ? new Workers(workers, settings, logs) : await Gateway.open(settings, logs);
   const url = await service.listen();
   const admin = settings.admin && `http://${await listen(createAdminServer(service), settings.admin, 'admin')}`;
   logs.report('listening', { url, admin });
+  warnOfSmallBudget(settings, workers, logs);
   for (const problem of await service.problems()) logs.report('not ready', { problem });
+
+  await stopAsked;
+  logs.report('shutting down', { grace_ms: settings.shutdownGraceMs });
+  await shutDown(service, logs, settings.shutdownGraceMs);
+}
+
+/** A body that no tenant may hold gets a 503 however often it is tried. */
+function warnOfSmallBudget({ limits }: Settings, workers: number, logs: Logs): void {
+  const largest = Math.floor(limits.bufferedBytes / workers / 2);
+  if (largest >= Math.max(limits.requestBytes, limits.responseBytes)) return;
+  logs.report('the largest bodies cannot be held', {
+    problem: `One tenant may hold ${largest} bytes. Raise limits.buffered_bytes, or lower the limits on bodies.`,
+  });
 }
 
 function workerCount(text: string): number {

@@ -1,0 +1,31 @@
+import { AggregatorRegistry, Gauge } from 'prom-client';
+
+/** One process's metrics, in the form that prom-client can sum. */
+export type Snapshot = object[];
+
+/** The sum of what was only ever counted up. A gauge says nothing once its process has ended. */
+export function totalsOf(snapshots: Snapshot[]): Snapshot {
+  const isTotal = (metric: object) => 'type' in metric && metric.type !== 'gauge';
+  const summed = AggregatorRegistry.aggregate(snapshots.map((snapshot) => snapshot.filter(isTotal)));
+  return summed.getMetricsAsArray().map(({ name, help, type, aggregator, ...rest }) => {
+    return { name, help, type, aggregator, values: 'values' in rest ? rest.values : [] };
+  });
+}
+
+/** The one metric that the primary has too, since the lines of its workers leave through it. */
+export function droppedLines(value: number): Snapshot {
+  const name = 'rowfence_log_lines_dropped_total';
+  const help = 'Log lines lost because their reader was too slow, or gone.';
+  return [{ name, help, type: 'counter', aggregator: 'sum', values: [{ labels: {}, value }] }];
+}
+
+/** What `/metrics` shows. */
+export function combine(snapshots: Snapshot[]) {
+  const registry = AggregatorRegistry.aggregate(snapshots);
+  // prom-client leaves this one out of a sum, and alerts tell a restart by it.
+  const help = 'Start time of the process since unix epoch in seconds.';
+  new Gauge({ name: 'process_start_time_seconds', help, registers: [registry] }).set(
+    Math.round(performance.timeOrigin / 1000),
+  );
+  return registry;
+}

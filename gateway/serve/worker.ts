@@ -1,0 +1,29 @@
+import { Gateway } from './gateway.ts';
+import type { Logs } from './logs.ts';
+import { shutDown } from './shutdown.ts';
+import { HELLO, type Question, type Reply } from './worker-link.ts';
+
+/** One process of `serve --workers`. Its settings are the primary's, so a replacement is like the one it replaces. */
+export function runWorker(logs: Logs, stopAsked: Promise<unknown>): void {
+  let gateway: Gateway | undefined;
+  const reply = (message: Reply) => process.send?.(message, undefined, undefined, () => {});
+
+  async function answer(question: Question): Promise<unknown> {
+    if (question.topic !== 'start') return gateway?.[question.topic]();
+    const opened = await Gateway.open(question.settings, logs);
+    const url = await opened.listen();
+    gateway = opened;
+    void stopAsked.then(() => shutDown(opened, logs, question.settings.shutdownGraceMs));
+    return url;
+  }
+
+  // A hang-up sent to the whole group reaches the primary too, which asks for the reload.
+  process.on('SIGHUP', () => {});
+  process.on('message', ({ id, ...question }: Question & { id: number }) => {
+    answer(question).then(
+      (value) => reply({ id, value }),
+      (error: Error) => reply({ id, error: error.message }),
+    );
+  });
+  reply({ id: HELLO });
+}
