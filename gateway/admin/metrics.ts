@@ -41,8 +41,6 @@ export class Metrics {
 
   constructor() {
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 });
-    // prom-client omits it when it sums workers, and the alert on violations needs it to see a restart.
-    Object.assign(this.#registry.getSingleMetric('process_start_time_seconds') ?? {}, { aggregator: 'min' });
     for (const result of ['ok', 'failed']) this.#reloads.inc({ result }, 0);
   }
 

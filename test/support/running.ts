@@ -72,7 +72,11 @@ function withClient(gateway, rig) {
     return request.on('error', () => {}).end(body);
   }
   const open = async (path, options) => (await once(await send(path, options), 'response'))[0];
-  const metrics = async () => parseMetrics(await (await fetch(`${gateway.admin}/metrics`)).text());
+  async function metrics() {
+    const response = await fetch(`${gateway.admin}/metrics`);
+    if (!response.ok) throw new Error(await response.text());
+    return parseMetrics(await response.text());
+  }
   const metric = async (series) => (await metrics()).get(series);
 
   return {
@@ -126,7 +130,7 @@ export function closeOf(stream) {
 }
 
 /** Each series as it is written, such as `name{label="value"}`, with its value. */
-export function parseMetrics(text) {
+function parseMetrics(text) {
   const samples = text.split('\n').filter((line) => line && !line.startsWith('#'));
   return new Map(samples.map((line) => [line.replace(/ \S+$/, ''), Number(line.split(' ').at(-1))]));
 }
