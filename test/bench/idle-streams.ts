@@ -33,7 +33,6 @@ try {
 
   console.log(`resident with no stream      ${before.toFixed(0)} MiB`);
   console.log(`with ${STREAMS} idle streams       ${idle.toFixed(0)} MiB`);
-  console.log(`for each stream              ${(((idle - before) * 1024) / STREAMS).toFixed(0)} KiB`);
   console.log(`peak, with an event on each  ${peak.toFixed(0)} MiB`);
   if (STREAMS <= 1000) assert.ok(peak <= TARGET_MIB, `the target is ${TARGET_MIB} MiB`);
 } finally {

@@ -211,10 +211,12 @@ try {
   const fifths = Array.from({ length: 5 }, (_, at) => {
     const part = samples.slice((at * samples.length) / 5, ((at + 1) * samples.length) / 5);
     const of = (key) => Math.round(median(part.map((each) => each[key])));
-    return { 'resident MiB': of('resident'), 'heap MiB': of('heap'), 'open files': of('files') };
+    // The heap is a sawtooth, and a leak shows in its low points.
+    const lowestHeap = Math.round(Math.min(...part.map(({ heap }) => heap)));
+    return { 'resident MiB': of('resident'), 'lowest heap MiB': lowestHeap, 'open files': of('files') };
   });
   console.table({ ...counts, ...changes, ...faults, 'files before': filesBefore, 'files after': filesAfter });
-  console.log('Medians for each fifth of the run:');
+  console.log('For each fifth of the run (memory and files are medians):');
   console.table(fifths);
   // The first fifth is the warm-up.
   const growth = fifths[4]['resident MiB'] / fifths[1]['resident MiB'];
@@ -222,7 +224,8 @@ try {
 
   assert.deepEqual(Object.values(faults), [0, 0, 0, 0]);
   assert.ok(counts.leaks > 0 && counts.delivered > counts.calls / 2, 'the run proves nothing');
-  assert.ok(growth <= MEMORY_GROWTH, 'memory grew');
+  assert.ok(growth <= MEMORY_GROWTH, 'resident memory grew');
+  assert.ok(fifths[4]['lowest heap MiB'] <= MEMORY_GROWTH * fifths[1]['lowest heap MiB'], 'the heap grew');
   assert.ok(filesAfter <= filesBefore, 'open files grew');
   assert.deepEqual(gateway.said('internal error'), []);
   assert.equal(await gateway.stop(), 0);

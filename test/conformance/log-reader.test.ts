@@ -1,0 +1,52 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { createRig, until } from '../support/running.ts';
+
+const DROPPED = 'rowfence_log_lines_dropped_total';
+/** With this subject, a line is as long as a hundred ordinary ones. Together they pass the 8 MiB that may wait. */
+const SUBJECT = 's'.repeat(11_000);
+const REQUESTS = 500;
+
+let rig;
+beforeAll(async () => {
+  rig = await createRig();
+});
+afterAll(() => rig.close());
+
+describe.each(['1', '2'])('with --workers %s', (workers) => {
+  let gateway;
+  beforeAll(async () => {
+    gateway = await rig.serve({}, { args: ['--workers', workers] });
+  });
+  afterAll(() => gateway.stop());
+
+  async function fillTheLog() {
+    const headers = await rig.bearer(SUBJECT);
+    for (let sent = 0; sent < REQUESTS; sent += 50) {
+      const calls = Array.from({ length: 50 }, () => gateway.call('/rows', { as: null, headers }));
+      for (const { status } of await Promise.all(calls)) expect(status).toBe(403);
+    }
+  }
+
+  test('a blocked stdout stops no request: whole lines are dropped, and counted', async () => {
+    gateway.child.stdout.pause();
+    await fillTheLog();
+    await until(async () => (await gateway.metric(DROPPED)) > 0);
+    expect((await gateway.ready())[0]).toBe(200);
+    gateway.child.stdout.resume();
+    await until(async () => gateway.log.length + (await gateway.metric(DROPPED)) === REQUESTS);
+    expect(gateway.log.every(({ subject }) => subject === SUBJECT)).toBe(true);
+    await gateway.call('/cost');
+    await until(() => gateway.log.at(-1).path === '/cost');
+  });
+
+  test('a closed stdout and stderr stop no request, nor a clean exit', async () => {
+    const before = await gateway.metric(DROPPED);
+    gateway.child.stdout.destroy();
+    gateway.child.stderr.destroy();
+    for (let calls = 1; calls <= 3; calls++) {
+      expect((await gateway.call('/rows')).status).toBe(200);
+      await until(async () => (await gateway.metric(DROPPED)) === before + calls);
+    }
+    expect(await gateway.stop()).toBe(0);
+  });
+});

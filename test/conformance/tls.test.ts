@@ -1,0 +1,117 @@
+import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:https';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { WebSocket, WebSocketServer } from 'ws';
+import { createRig, until } from '../support/running.ts';
+import { sendJson } from '../support/upstream.ts';
+
+const CLIENT = { cert: 'client.pem', key: 'client.key' };
+
+let rig;
+let upstream;
+let url;
+let served = 0;
+
+const read = (name) => readFileSync(rig.site.path(name));
+const identity = (name) => ({ cert: read(`${name}.pem`), key: read(`${name}.key`) });
+
+function certify(name, ...more) {
+  const key = ['-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256', '-nodes', '-keyout', `${name}.key`];
+  const args = ['req', '-x509', ...key, '-subj', `/CN=${name}`, '-out', `${name}.pem`, ...more];
+  execFileSync('openssl', args, { cwd: rig.site.dir, stdio: 'pipe' });
+}
+
+beforeAll(async () => {
+  rig = await createRig({ policy: { passthrough: [{ route: 'GET /open', access: 'public' }] } });
+  const signed = (names) => ['-CA', 'ca.pem', '-CAkey', 'ca.key', '-addext', `subjectAltName=${names}`];
+  certify('ca');
+  certify('server', ...signed('IP:127.0.0.1'));
+  certify('client', ...signed('DNS:gateway.example'));
+  certify('misnamed', ...signed('DNS:elsewhere.example'));
+  certify('stranger', '-addext', 'subjectAltName=IP:127.0.0.1');
+
+  const clientOf = ({ socket }) => socket.getPeerCertificate().subject.CN;
+  upstream = createServer({ ...identity('server'), ca: read('ca.pem'), requestCert: true }, (request, response) => {
+    served += 1;
+    sendJson(response, { client: clientOf(request) }, 200, { connection: 'close' });
+  });
+  new WebSocketServer({ server: upstream }).on('connection', (socket, request) => socket.send(clientOf(request)));
+  await once(upstream.listen(0, '127.0.0.1'), 'listening');
+  url = `https://127.0.0.1:${upstream.address().port}`;
+});
+afterAll(async () => {
+  await rig.close();
+  upstream.close();
+});
+
+async function expectUnreachable(gateway, options = {}) {
+  const before = served;
+  for (const path of ['/rows', '/open']) expect((await gateway.call(path, options)).status).toBe(502);
+  const [error] = await once(new WebSocket(`${gateway.url}/open`, options), 'error');
+  expect([error.message, served]).toEqual(['Unexpected server response: 502', before]);
+}
+
+describe('with a certificate for the listener, a private CA and a client certificate', () => {
+  let gateway;
+  let trust;
+  beforeAll(async () => {
+    trust = { ca: read('ca.pem') };
+    gateway = await rig.serve({
+      tls: { cert: 'server.pem', key: 'server.key' },
+      upstream: { url, tls: { ca: 'ca.pem', ...CLIENT } },
+      limits: { request_timeout_ms: 3000 },
+    });
+  });
+
+  test('calls, passthrough routes and WebSockets go through', async () => {
+    expect(gateway.url).toMatch(/^https:/);
+    for (const path of ['/rows', '/open']) expect((await gateway.call(path, trust)).text).toBe('{"client":"client"}');
+    const socket = new WebSocket(`${gateway.url}/open`, trust);
+    expect(String(await once(socket, 'message').then(([data]) => data))).toBe('client');
+    socket.close();
+    await once(socket, 'close');
+    await gateway.settled();
+  });
+
+  test('plain HTTP gets no answer, and a handshake that never comes is given up', async () => {
+    const [plain, silent] = [gateway.raw(), gateway.raw()];
+    plain.socket.write('GET /open HTTP/1.1\r\nHost: x\r\n\r\n');
+    await Promise.all([plain.closed, silent.closed]);
+    expect(plain.text).not.toContain('HTTP');
+  });
+
+  test('a caller who leaves during a WebSocket handshake ends the upstream call', async () => {
+    const [accept] = upstream.listeners('upgrade');
+    const upgrade = once(upstream.off('upgrade', accept), 'upgrade');
+    const client = new WebSocket(`${gateway.url}/open`, trust).on('error', () => {});
+    const [, socket] = await upgrade;
+    upstream.on('upgrade', accept);
+    client.terminate();
+    await until(() => socket.on('error', () => {}).resume().readableEnded || socket.destroyed);
+    socket.destroy();
+  });
+
+  test.each(['misnamed', 'stranger'])('an upstream with the certificate of a %s gets no request', async (name) => {
+    upstream.setSecureContext({ ...identity(name), ca: read('ca.pem') });
+    try {
+      await expectUnreachable(gateway, trust);
+    } finally {
+      upstream.setSecureContext({ ...identity('server'), ca: read('ca.pem') });
+    }
+  });
+});
+
+test.each([
+  ['the CA', CLIENT],
+  ['the client certificate', { ca: 'ca.pem' }],
+])('without %s, every call is a 502', async (_, tls) => {
+  await expectUnreachable(await rig.serve({ upstream: { url, tls } }));
+});
+
+test("a key that is not the certificate's stops the start", async () => {
+  rig.site.writeSettings({ tls: { cert: 'server.pem', key: 'client.key' } });
+  const { status, stderr } = await rig.site.run('serve');
+  expect([status, stderr]).toEqual([2, expect.stringContaining('"tls" cannot be used')]);
+});
