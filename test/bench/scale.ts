@@ -9,6 +9,8 @@ import { cost, cpuOf, cpuOfCommands, inTurns, machine } from './cpu-time.ts';
 
 const [BINDINGS, ROLE_GRANTS, WIDE_SLICE, SLUGS] = [100_000, 10_000, 10_000, 20_000];
 const TARGET = 1.2;
+/** A look-up in a larger table misses the processor's caches more. A search of the slice would be hundreds of times. */
+const SLICE_TARGET = 2;
 const [CLIENTS, CALLS_EACH] = [10, 25];
 
 const { values: flags } = parseArgs({ options: { postgres: { type: 'boolean' } } });
@@ -21,11 +23,12 @@ const classes = ['stream-state'];
 const policy = {
   tools: {
     fleet_show: { classes, routes: ['GET /fleet'] },
-    fleet_sweep: { classes, needs: 'write', rows: 'upstream', routes: ['GET /sweep/narrow', 'GET /sweep/wide'] },
+    fleet_sweep: { classes, needs: 'write', rows: 'upstream', routes: ['GET /sweep'] },
   },
 };
-const sweep = (names) => JSON.stringify(range(SLUGS, (n) => ({ stream: slug(n % names) })));
-const answers = { '/fleet': '[{"stream":"org1/prod"}]', '/sweep/narrow': sweep(10), '/sweep/wide': sweep(WIDE_SLICE) };
+// Both slices check the same answer. Its slugs all differ, since a repeated one is remembered and not looked up again.
+const sweep = JSON.stringify(range(SLUGS, (n) => ({ stream: `shared/${slug(n)}` })));
+const answers = { '/fleet': '[{"stream":"org1/prod"}]', '/sweep': sweep };
 
 const command = (work) => cost(cpuOfCommands, work);
 const serving = (gateway, work) => cost(() => cpuOf(gateway.child.pid), work);
@@ -96,18 +99,18 @@ async function measureSlices(site) {
   const sizes = { narrow: 10, wide: WIDE_SLICE };
   const entries = Object.entries(sizes).map(([subject, size]) => ({
     subject,
-    streams: ['own=write', ...range(size, slug)],
+    streams: ['own=write', 'shared/', ...range(size - 2, slug)],
   }));
   await apply(site, entries);
   const gateway = await site.serve();
   const jobs = [];
   for (const subject of Object.keys(sizes)) {
     const token = await site.mint(subject);
-    jobs.push(() => serving(gateway, () => call(gateway, token, `/sweep/${subject}`)));
+    jobs.push(() => serving(gateway, () => call(gateway, token, '/sweep')));
   }
   await inTurns(20, jobs);
-  console.log(`A slice of 10 streams against one of ${WIDE_SLICE}:`);
-  report(`checking an answer of ${SLUGS} slugs`, await inTurns(100, jobs), { target: TARGET });
+  console.log(`A slice of 10 names against one of ${WIDE_SLICE}:`);
+  report(`checking an answer of ${SLUGS} slugs`, await inTurns(100, jobs), { target: SLICE_TARGET });
 }
 
 const upstream = await startUpstream(({ url }, response) => {

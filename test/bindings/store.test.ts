@@ -30,8 +30,10 @@ onEachStore((create) => {
       tenant: 'Acmé 株式会社',
       grants: [{ name: 'gamma', capability: 'read' }],
     });
+    const { version } = await store.current();
     await site.add(revocation(binding('acme')));
     expect(await streamsOf(store, 'acme')).toBeUndefined();
+    expect((await store.current()).version).not.toBe(version);
     expect(store.head()).toEqual({ rows: 3, hash: hashLine((await site.lines())[2]) });
   });
 
