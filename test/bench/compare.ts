@@ -1,0 +1,110 @@
+/** `npm run bench`: every speed target in one run. It needs Linux, two cores, wrk, nginx, haproxy and oauth2-proxy. */
+import { execFileSync } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
+import { cpus } from 'node:os';
+import { parseArgs } from 'node:util';
+import { chart } from './chart.ts';
+import { measureDenialCost, measureDenialTiming } from './denials.ts';
+import { measureInspection } from './inspection.ts';
+import { measureLargeAnswers } from './large-answers.ts';
+import { KIB, LOAD_CORE, MIB, Proxies, TOKENS } from './proxies.ts';
+import { measureThroughput } from './throughput.ts';
+
+const { values: options, positionals } = parseArgs({
+  allowPositionals: true,
+  options: {
+    rounds: { type: 'string', default: '3' },
+    seconds: { type: 'string', default: '2' },
+    chart: { type: 'string' },
+  },
+});
+
+const whole = (value) => Math.round(value).toLocaleString('en');
+const times = (value) => `${value.toFixed(2)}×`;
+const sizeName = (size) => (size >= MIB ? `${size / MIB} MiB` : `${size / KIB} KiB`);
+const FRAMINGS = { json: 'JSON', sse: 'event stream' };
+const row = (...cells) => console.log(`| ${cells.join(' | ')} |`);
+const targets = [];
+const target = (measure, wanted, got, isMet) => targets.push([measure, wanted, got, isMet ? 'met' : '**missed**']);
+
+const PARTS = {
+  async throughput(proxies) {
+    const results = await measureThroughput(proxies, {
+      rounds: Number(options.rounds),
+      seconds: Number(options.seconds),
+    });
+    console.log('\nRequests a second. Neither peer reads the response, and HAProxy does not cache a verified token.\n');
+    row('answer', 'tokens', 'rowfence', 'HAProxy', 'oauth2-proxy', 'direct', '× HAProxy', '× oauth2-proxy');
+    row(...Array(8).fill('---'));
+    const labelOf = ({ size, framing }) => `${sizeName(size)}, ${FRAMINGS[framing]}`;
+    for (const each of results) {
+      const { tokenCount, rowfence, haproxy, oauth2Proxy, direct } = each;
+      const ratios = [haproxy, oauth2Proxy].map((peer) => (rowfence / peer).toFixed(2));
+      row(labelOf(each), ...[tokenCount, rowfence, haproxy, oauth2Proxy, direct].map(whole), ...ratios);
+    }
+    for (const [size, peer, name, least] of [
+      [KIB, 'haproxy', 'HAProxy', 0.75],
+      [KIB, 'oauth2Proxy', 'oauth2-proxy', 2.5],
+      [64 * KIB, 'haproxy', 'HAProxy', 0.4],
+    ]) {
+      const worst = Math.min(...results.filter((each) => each.size === size).map((each) => each.rowfence / each[peer]));
+      target(`Requests a second at ${sizeName(size)}, worst case`, `≥ ${least}× ${name}`, times(worst), worst >= least);
+    }
+    const groups = results
+      .filter(({ tokenCount }) => tokenCount > 1)
+      .map((each) => ({ ...each, label: labelOf(each) }));
+    if (options.chart) writeFileSync(options.chart, chart('Requests a second on one core, with 10,000 tokens', groups));
+  },
+
+  async inspection() {
+    for (const size of [KIB, 64 * KIB, MIB]) {
+      const { ratio, megabytesPerSecond } = await measureInspection('MCP text', size);
+      const got = `${times(ratio)}, ${whole(megabytesPerSecond)} MB/s`;
+      target(`Inspection at ${sizeName(size)}`, '≥ 2× `JSON.parse` and a walk', got, ratio >= 2);
+    }
+  },
+
+  async large(proxies) {
+    for (const [framing, name] of Object.entries(FRAMINGS)) {
+      const { memoryRatio, tenthMs, wholeMs, p99Alone, p99Beside } = await measureLargeAnswers(proxies, framing);
+      const [moreMs, timeRatio] = [p99Beside - p99Alone, wholeMs / tenthMs];
+      target(`p99 of small calls beside 32 MiB, ${name}`, '≤ 20 ms more', `${moreMs.toFixed(1)} ms more`, moreMs <= 20);
+      target(
+        `Time for 32 MiB against 3.2, ${name}`,
+        '≤ 11×',
+        `${times(timeRatio)}, ${whole(wholeMs)} ms`,
+        timeRatio <= 11,
+      );
+      target(`Memory over idle for 32 MiB, ${name}`, '≤ 2× the answer', times(memoryRatio), memoryRatio <= 2);
+    }
+  },
+
+  async denials(proxies) {
+    const { pair, pairs, distance, fastestMs } = await measureDenialTiming(proxies);
+    target(
+      `Denial timing, worst of ${pairs} pairs of causes`,
+      'distance ≤ 0.14',
+      distance.toFixed(3),
+      distance <= 0.14,
+    );
+    target('Fastest denial', '≥ 15 ms', `${fastestMs.toFixed(2)} ms`, fastestMs >= 15);
+    const { coreShare, allowedAlone, allowedBeside } = await measureDenialCost(proxies);
+    console.log(`\nThe causes furthest apart in time: ${pair}.`);
+    console.log(`1,000 denials a second take ${whole(coreShare * 100)}% of a core.`);
+    console.log(`Beside them, allowed calls go from ${whole(allowedAlone)} to ${whole(allowedBeside)} a second.`);
+  },
+};
+
+const parts = positionals.length > 0 ? positionals : Object.keys(PARTS);
+if (!parts.every((part) => part in PARTS)) throw new Error(`The parts are: ${Object.keys(PARTS).join(', ')}.`);
+console.log(`${cpus().length} cores of ${cpus()[0].model}, Node ${process.version}`);
+const proxies = new Proxies();
+try {
+  await proxies.prepare(parts.includes('throughput') ? TOKENS : 1);
+  execFileSync('taskset', ['-acp', LOAD_CORE, String(process.pid)]);
+  for (const part of parts) await PARTS[part](proxies);
+} finally {
+  await proxies.close();
+}
+console.log();
+for (const cells of [['measure', 'target', 'result', ''], Array(4).fill('---'), ...targets]) row(...cells);

@@ -1,0 +1,49 @@
+/** Requests a second through each proxy, in alternating rounds. */
+import assert from 'node:assert/strict';
+import { stopwatch, wrk } from './load.ts';
+import { answerName, KIB, MIB, quantile } from './proxies.ts';
+
+export async function measureThroughput(proxies, { rounds, seconds }) {
+  const gateway = await proxies.startRowfence();
+  const targets = [gateway, await proxies.startHaproxy(), await proxies.startOauth2Proxy(), proxies.upstream];
+  await proveChecks(proxies, targets);
+  const denials = await gateway.metric('rowfence_denials_total');
+  const everyToken = proxies.tokens.length;
+  // Long enough for the compiler to settle, and for rowfence to have verified each token once.
+  await wrk(proxies, gateway, { answer: answerName(KIB, 'json'), seconds: 8, tokenCount: everyToken });
+
+  const results = [];
+  for (const size of [KIB, 64 * KIB, MIB]) {
+    for (const framing of ['json', 'sse']) {
+      for (const tokenCount of [1, everyToken]) {
+        const load = { answer: answerName(size, framing), seconds, tokenCount };
+        await wrk(proxies, gateway, { ...load, seconds: 1 });
+        const samples = targets.map(() => []);
+        for (let round = 0; round < rounds; round++) {
+          for (const [index, target] of targets.entries()) samples[index].push(await wrk(proxies, target, load));
+        }
+        const [rowfence, haproxy, oauth2Proxy, direct] = samples.map((each) => quantile(each, 0.5));
+        results.push({ size, framing, tokenCount, rowfence, haproxy, oauth2Proxy, direct });
+        process.stderr.write('.');
+      }
+    }
+  }
+  // An MCP denial has status 200, so wrk would have counted it as a success.
+  assert.equal(await gateway.metric('rowfence_denials_total'), denials, 'rowfence denied some of the measured calls');
+  await Promise.all(targets.slice(0, -1).map(({ stop }) => stop()));
+  return results;
+}
+
+/** Each proxy passes a good call and refuses a forged token, and rowfence refuses a leak. */
+async function proveChecks({ tokens: [token] }, [gateway, ...others]) {
+  const forged = `${token.slice(0, -8)}AAAAAAAA`;
+  for (const target of [gateway, ...others.slice(0, -1)]) {
+    const { time, close } = stopwatch(target);
+    for (const framing of ['json', 'sse']) {
+      assert.match((await time(token, answerName(KIB, framing))).start, /"result"/, target.name);
+      assert.ok((await time(forged, answerName(KIB, framing))).status >= 400, target.name);
+      assert.match((await time(token, `leak.${framing}`)).start, target === gateway ? /access-denied/ : /"result"/);
+    }
+    await close();
+  }
+}
