@@ -28,8 +28,8 @@ const PLAIN: Omit<Dialect, 'claim'> = {
 
   async event({ data, ...fields }, inspection) {
     if (!data) return fields;
-    if (inspection.unrestricted) return { ...fields, data: Inspected.opaque([data], inspection) };
-    const checked = inspection.opaque ? Inspected.text(data, inspection) : Inspected.json([data], inspection);
+    if (inspection.unrestricted) return { ...fields, data: Inspected.opaque(data, inspection) };
+    const checked = inspection.opaque ? Inspected.text(data, inspection) : Inspected.json(data, inspection);
     return { ...fields, data: await checked };
   },
 };

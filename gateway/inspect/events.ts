@@ -1,91 +1,144 @@
-import { createParser } from 'eventsource-parser';
 import { Denial } from '../rules/denial.ts';
 import type { Lease } from './budget.ts';
 
-/** What the parser spends on keeping one line, beyond its text. */
-const LINE_BYTES = 64;
+const [LINE_FEED, RETURN, SPACE, COLON] = [0x0a, 0x0d, 0x20, 0x3a];
+const NEW_LINE = Buffer.from('\n');
+const BYTE_ORDER_MARK = '\xef\xbb\xbf';
+/** Longer than any field's name, with a byte-order mark before it. */
+const MAX_NAME_BYTES = 9;
+/** An `id` has to come back in a header, and no other field's value is longer in earnest. */
+const MAX_VALUE_BYTES = 16_384;
 
-/** An event as the upstream sent it, not yet checked. A `retry:` field comes by itself, with no data. */
+/** An event as the upstream sent it, not yet checked. A `retry:` field comes by itself. Text is Latin-1. */
 export interface IncomingEvent {
   readonly id?: string | undefined;
   readonly name?: string | undefined;
   readonly retry?: number;
-  readonly data?: Buffer;
+  /** Its data lines, joined. No chunk is empty. */
+  readonly data?: readonly Buffer[] | undefined;
 }
 
 /**
- * Splits a stream into events. Comments and an unfinished last event are never given. The bytes go through the
- * parser as Latin-1, which keeps them as they are for the check to validate.
+ * Splits a stream into events, as the HTML standard does. Comments, unknown fields and an unfinished last event are
+ * never given. Data stays in the chunks that it came in: a parser of strings would hold a large event three times.
  */
 export class EventSplitter {
-  readonly #ready: IncomingEvent[] = [];
   readonly #maxBytes: number;
   readonly #lease: Lease;
-  readonly #parser;
-  /** What the parser may be keeping: everything since the last blank line, comments too, as its slices pin them. */
-  #unfinishedBytes = 0;
-  #lastCharacter = '\n';
+  readonly #ready: IncomingEvent[] = [];
+
+  #isFirstLine = true;
+  #afterReturn = false;
+  #place: 'name' | 'space' | 'value' = 'name';
+  #field = '';
+  #value = '';
+
+  #id: string | undefined;
+  #name: string | undefined;
+  #data: Buffer[] | undefined;
+  /** The data found in the present chunk. */
+  #pieces: Buffer[] = [];
+  #dataBytes = 0;
 
   constructor(maxBytes: number, lease: Lease) {
     this.#maxBytes = maxBytes;
     this.#lease = lease;
-    this.#parser = createParser({
-      maxBufferSize: maxBytes + 'data: '.length,
-      onEvent: ({ id, event, data }) => {
-        if (data.length > maxBytes) throw this.#tooLarge();
-        this.#ready.push({ id, name: event, data: Buffer.from(data, 'latin1') });
-      },
-      onRetry: (retry) => this.#ready.push({ retry }),
-      onError: ({ type }) => {
-        if (type === 'max-buffer-size-exceeded') throw this.#tooLarge();
-      },
-    });
   }
 
   /** The events that this chunk completes. They stay charged to the lease until {@link released}. */
   feed(chunk: Buffer): IncomingEvent[] {
-    this.#lease.hold(this.#unfinishedBytes + chunk.length);
-    const text = chunk.toString('latin1');
-    const start = afterLastBlankLine(this.#lastCharacter, text);
-    if (start > 0) this.#unfinishedBytes = 0;
-    this.#unfinishedBytes += text.length - start + LINE_BYTES * countLines(text, start);
-    this.#lastCharacter = text.at(-1) ?? this.#lastCharacter;
-    this.#parser.feed(text);
+    this.#lease.hold(this.#dataBytes + chunk.length);
+    const next = (byte: number, from: number) => {
+      const found = chunk.indexOf(byte, from);
+      return found === -1 ? chunk.length : found;
+    };
+    let at = this.#afterReturn && chunk[0] === LINE_FEED ? 1 : 0;
+    let [lineFeed, carriageReturn] = [-1, -1];
+    while (at < chunk.length) {
+      if (lineFeed < at) lineFeed = next(LINE_FEED, at);
+      if (carriageReturn < at) carriageReturn = next(RETURN, at);
+      const end = Math.min(lineFeed, carriageReturn);
+      this.#read(chunk, at, end);
+      if (end < chunk.length) this.#endLine();
+      at = end + (end === carriageReturn && lineFeed === end + 1 ? 2 : 1);
+    }
+    if (chunk.length > 0) this.#afterReturn = chunk[chunk.length - 1] === RETURN;
+    // A small piece would keep its whole chunk alive for as long as the event goes on.
+    this.#keepPieces(chunk.length / 2);
     return this.#ready.splice(0);
   }
 
   /** Says that the events given so far have left. */
   released(): void {
-    this.#lease.hold(this.#unfinishedBytes);
+    this.#lease.hold(this.#dataBytes);
   }
 
-  /** The parser holds back a last carriage return, in case a line feed follows. */
-  end(): IncomingEvent[] {
-    return this.#lastCharacter === '\r' ? this.feed(Buffer.from('\n')) : [];
-  }
-
-  #tooLarge(): Denial {
-    return new Denial('response-too-large', { reason: `an event is larger than ${this.#maxBytes} bytes` });
-  }
-}
-
-/** Where the unfinished event in `text` starts. Zero if it began earlier, or the text is all of it. */
-function afterLastBlankLine(before: string, text: string): number {
-  // Only line ends are visited, since most of a large event is one line.
-  let start = 0;
-  for (const end of ['\n', '\r']) {
-    for (let at = text.indexOf(end); at !== -1; at = text.indexOf(end, at + 1)) {
-      const previous = text[at - 1] ?? before;
-      if (previous === '\n' || previous === end) start = Math.max(start, at + (text.startsWith('\r\n', at) ? 2 : 1));
+  /** Takes a part of a line. */
+  #read(chunk: Buffer, from: number, end: number): void {
+    let at = from;
+    while (this.#place === 'name' && at < end) {
+      const byte = chunk[at++] as number;
+      if (byte === COLON || this.#field.length > MAX_NAME_BYTES) this.#endName();
+      else this.#field += String.fromCharCode(byte);
+      if (this.#isFirstLine && this.#field === BYTE_ORDER_MARK) [this.#field, this.#isFirstLine] = ['', false];
+    }
+    if (this.#place === 'space' && at < end) {
+      if (chunk[at] === SPACE) at++;
+      this.#place = 'value';
+    }
+    if (at === end) return;
+    if (this.#field === 'data') {
+      this.#addData(chunk.subarray(at, end));
+    } else if (this.#field === 'id' || this.#field === 'event' || this.#field === 'retry') {
+      this.#value += chunk.toString('latin1', at, end);
+      if (this.#value.length > MAX_VALUE_BYTES) throw tooLarge(`an event's "${this.#field}"`, MAX_VALUE_BYTES);
     }
   }
-  return start;
+
+  #endName(): void {
+    this.#place = 'space';
+    if (this.#field !== 'data') return;
+    if (this.#data) this.#addData(NEW_LINE);
+    this.#data ??= [];
+  }
+
+  #endLine(): void {
+    const [field, value] = [this.#field, this.#value];
+    if (this.#place === 'name') {
+      if (field === '') this.#endEvent();
+      else this.#endName();
+    }
+    if (field === 'id' && !value.includes('\0')) this.#id = value;
+    if (field === 'event') this.#name = value || undefined;
+    if (field === 'retry' && /^\d{1,15}$/.test(value)) this.#ready.push({ retry: Number(value) });
+    this.#field = this.#value = '';
+    this.#place = 'name';
+    this.#isFirstLine = false;
+  }
+
+  #endEvent(): void {
+    this.#keepPieces(0);
+    if (this.#data) this.#ready.push({ id: this.#id, name: this.#name, data: this.#data });
+    else if (this.#id !== undefined) this.#ready.push({ id: this.#id });
+    this.#id = this.#name = this.#data = undefined;
+    this.#dataBytes = 0;
+  }
+
+  #addData(piece: Buffer): void {
+    this.#dataBytes += piece.length;
+    if (this.#dataBytes > this.#maxBytes) throw tooLarge('an event', this.#maxBytes);
+    this.#pieces.push(piece);
+  }
+
+  /** Adds the pieces to the data as one chunk, which is a copy unless it is one piece of at least `minBytes`. */
+  #keepPieces(minBytes: number): void {
+    const [first] = this.#pieces;
+    if (!first) return;
+    this.#data?.push(this.#pieces.length === 1 && first.length >= minBytes ? first : Buffer.concat(this.#pieces));
+    this.#pieces = [];
+  }
 }
 
-function countLines(text: string, start: number): number {
-  let lines = 0;
-  for (const end of ['\n', '\r']) {
-    for (let at = text.indexOf(end, start); at !== -1; at = text.indexOf(end, at + 1)) lines += 1;
-  }
-  return lines;
+function tooLarge(what: string, limit: number): Denial {
+  return new Denial('response-too-large', { reason: `${what} is larger than ${limit} bytes` });
 }

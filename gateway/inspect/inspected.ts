@@ -52,9 +52,12 @@ export class Inspected {
   }
 
   /** An opaque tool's event. It need not be JSON, but is checked as far as it is, like a string inside JSON. */
-  static async text(bytes: Buffer, inspection: Inspection): Promise<Inspected> {
-    const { shadowed } = await Inspected.json([Buffer.from(JSON.stringify(bytes.toString()))], inspection);
-    return new Inspected([bytes], undefined, shadowed);
+  static async text(chunks: readonly Buffer[], inspection: Inspection): Promise<Inspected> {
+    const { shadowed } = await Inspected.json(
+      [Buffer.from(JSON.stringify(Buffer.concat(chunks).toString()))],
+      inspection,
+    );
+    return new Inspected(chunks, undefined, shadowed);
   }
 
   /** Text that the gateway wrote. */

@@ -71,7 +71,7 @@ export class McpDialect implements Dialect {
     const sealedId = id && handles.sealEvent(id, pending);
     if (!data?.length) return { id: sealedId, name, retry, data: data && Inspected.own('') };
 
-    const { message, changes } = await this.#check([data], inspection).catch(async (denial: unknown) => {
+    const { message, changes } = await this.#check(data, inspection).catch(async (denial: unknown) => {
       if (handles.session) await this.#noteIfResponse(data, inspection);
       throw denial;
     });
@@ -115,8 +115,8 @@ export class McpDialect implements Dialect {
     return message.replacing([...changes, ...fields.ofResponse()]);
   }
 
-  async #noteIfResponse(data: Buffer, inspection: Inspection): Promise<void> {
-    const message = await Inspected.json([data], { ...inspection, walks: SYNTAX_ONLY }).catch(() => undefined);
+  async #noteIfResponse(data: Chunks, inspection: Inspection): Promise<void> {
+    const message = await Inspected.json(data, { ...inspection, walks: SYNTAX_ONLY }).catch(() => undefined);
     if (message?.outline && !message.outline.some(({ key }) => key === 'method')) this.#exchange.answered();
   }
 }

@@ -159,13 +159,14 @@ export class UpstreamClient {
       pending.lastEventId = eventId ?? pending.lastEventId;
       pending.retryMs = retry ?? pending.retryMs;
       if (!data?.length) continue;
-      const json = this.#wire.parse(data);
+      const bytes = Buffer.concat(data);
+      const json = this.#wire.parse(bytes);
       const [id, method] = [json.get('id'), json.get('method')];
       if (method && id) await this.#tell(answerToServer(id, method), pending.slice);
       // A server that could not read the request cannot repeat its id.
       const isOurs = id?.scalar === String(pending.id) || (id?.scalar === undefined && json.get('error', 'code'));
       if (method || !isOurs) continue;
-      pending.reply = { status, bytes: data, json };
+      pending.reply = { status, bytes, json };
       return;
     }
   }

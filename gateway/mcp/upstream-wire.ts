@@ -82,7 +82,6 @@ export class UpstreamWire {
     if (media === 'events') {
       const splitter = new EventSplitter(responseBytes, UNBUDGETED);
       for await (const chunk of body) yield* splitter.feed(chunk);
-      yield* splitter.end();
     } else if (media === 'json') {
       const chunks: Buffer[] = [];
       let size = 0;
@@ -91,7 +90,7 @@ export class UpstreamWire {
         if (size > responseBytes) throw this.failure(`its answer is past "limits.response_bytes" (${responseBytes})`);
         chunks.push(chunk);
       }
-      yield { data: Buffer.concat(chunks) };
+      yield { data: chunks };
     }
   }
 }

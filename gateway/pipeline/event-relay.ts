@@ -65,7 +65,6 @@ export class EventRelay {
       // Servers leave a replayed stream open after its response.
       if (this.#dialect.stream === 'resumed' && !visit.pendingId) return;
     }
-    for (const event of splitter.end()) await this.#pass(event);
     if (visit.pendingId && this.#dialect.stream === 'call')
       throw new CutOff('the event stream ended before its response');
   }
