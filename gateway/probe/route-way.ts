@@ -106,6 +106,6 @@ async function read({ status, headers, body }: Answer, limit: number): Promise<O
   const error = status < 300 ? undefined : `the upstream answered ${status} ${excerpt(whole.toString())}`.trim();
   if (media !== 'events') return { status, media, parts: [whole], error };
   const splitter = new EventSplitter(limit, { hold() {} });
-  const parts = [...splitter.feed(whole), ...splitter.end()].flatMap(({ data }) => data ?? []);
+  const parts = splitter.feed(whole).flatMap(({ data }) => (data ? Buffer.concat(data) : []));
   return { status, media, parts, error };
 }
