@@ -21,6 +21,7 @@ export class FileStore implements BindingStore {
   readonly #path: string;
   readonly #trustedKeys: () => Promise<NamedKey[]>;
   readonly #table = new GrantTable();
+  readonly #sharedStat = sharedRun(async () => this.#stat());
   readonly #refresh = sharedRun(() => this.#look());
   /** The bytes that hold the rows in the table. */
   #verified = { length: 0, digest: createHash('sha256').digest() };
@@ -33,7 +34,7 @@ export class FileStore implements BindingStore {
 
   async current(): Promise<Grants | Denial> {
     try {
-      const verdict = this.#standing(this.#stat()) ?? (await this.#refresh());
+      const verdict = this.#standing(await this.#sharedStat()) ?? (await this.#refresh());
       return verdict.denial ?? this.#table.expire(Date.now());
     } catch (error) {
       return unusable(error);

@@ -48,6 +48,7 @@ export class Door {
   async serve(visit: Visit, arrival: Arrival): Promise<void> {
     const body = new RequestBody(arrival.request, visit);
     await body.begin();
+    await visit.stages.turns.next();
     try {
       await this.#way(visit, arrival, body);
     } catch (thrown) {

@@ -87,7 +87,11 @@ export class Inspected {
   }
 
   read({ start, end }: Member): Json {
-    return Json.ofChecked(Buffer.concat(this.#between(start, end)).toString());
+    const first = this.chunks[0];
+    const isInFirst = first && end <= first.length;
+    return Json.ofChecked(
+      isInFirst ? first.toString('utf8', start, end) : Buffer.concat(this.#between(start, end)).toString(),
+    );
   }
 
   /** A copy with some members' values replaced, and every other byte as it was. For protocol fields only. */

@@ -115,7 +115,8 @@ function isListen({ method }: Pending): boolean {
 }
 
 function requestHeaders({ stages, headers, rulebook }: Visit, { session }: Handles): Headers {
-  const { 'last-event-id': _sealed, ...picked } = stages.allowlist.pick('request', headers, rulebook.sliceHeaders);
+  const picked = stages.allowlist.pick('request', headers, rulebook.sliceHeaders);
+  if ('last-event-id' in picked) delete picked['last-event-id'];
   if (session !== undefined) picked['mcp-session-id'] = session;
   return picked;
 }

@@ -20,7 +20,7 @@ export interface ClientMessage {
 }
 
 /** The keys that the gateway reads, by their loose spelling, each with those that it reads inside. */
-type Shape = ReadonlyMap<string, readonly [key: string, inner: Shape]>;
+type Shape = ReadonlyMap<string, { readonly key: string; readonly inner?: Shape }>;
 
 const META = { _meta: shape([], { [RELATED_TASK]: shape(['taskId']) }) };
 const MESSAGE = shape(['jsonrpc', 'id', 'method', 'error'], {
@@ -76,14 +76,14 @@ function loosely(key: string): string {
 }
 
 function shape(leaves: readonly string[], branches: Readonly<Record<string, Shape>> = {}): Shape {
-  const entries = [...leaves.map((key) => [key, new Map()] as const), ...Object.entries(branches)];
-  return new Map(entries.flatMap((entry) => [[entry[0], entry] as const, [loosely(entry[0]), entry] as const]));
+  const entries = [...leaves, ...Object.keys(branches)].map((key) => ({ key, inner: branches[key] }));
+  return new Map(entries.flatMap((entry) => [[entry.key, entry] as const, [loosely(entry.key), entry] as const]));
 }
 
 function refuseLookalikes(json: Json, known: Shape): void {
   for (const [written, value] of json.members) {
-    const [key, inner] = known.get(written) ?? known.get(loosely(written)) ?? [];
-    if (key !== undefined && key !== written) throw new Rejection(400, `Spell the key "${key}" exactly so.`);
-    if (inner?.size) refuseLookalikes(value, inner);
+    const meant = known.get(written) ?? known.get(loosely(written));
+    if (meant && meant.key !== written) throw new Rejection(400, `Spell the key "${meant.key}" exactly so.`);
+    if (meant?.inner) refuseLookalikes(value, meant.inner);
   }
 }

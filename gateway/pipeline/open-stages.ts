@@ -8,6 +8,7 @@ import { openLedger } from '../ledger/open-ledger.ts';
 import { HeaderAllowlist } from '../upstream/headers.ts';
 import { Upstream } from '../upstream/upstream.ts';
 import type { Report, Stages } from './stages.ts';
+import { Turns } from './turns.ts';
 
 export interface OpenStages extends Stages {
   readonly ledger: Pick<Ledger, 'problem'>;
@@ -24,6 +25,7 @@ export async function openStages(settings: Settings, report: Report): Promise<Op
     report,
     upstream,
     ledger,
+    turns: new Turns(),
     allowlist: new HeaderAllowlist(settings.forwardHeaders),
     budget: new BufferBudget(settings.limits.bufferedBytes),
     denier: new Denier(ledger, floor, metadataUrl(settings).href),

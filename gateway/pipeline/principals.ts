@@ -3,13 +3,14 @@ import type { BindingStore } from '../bindings/binding-store.ts';
 import type { Caller } from '../rules/caller.ts';
 import { Denial } from '../rules/denial.ts';
 import type { Policy } from '../rules/policy.ts';
-import { tenantPrincipal } from '../rules/principal.ts';
+import { type Principal, tenantPrincipal } from '../rules/principal.ts';
 import type { Slice } from '../rules/slice.ts';
 import type { Identity } from './visit.ts';
 
 /** About 100 bytes each. */
 const CACHED_NAMES = 500_000;
 const NAME_BYTES = 100;
+const SMALL_SLICE = 16;
 
 /** Gives the callers of `serve` their principals. */
 export class Principals {
@@ -20,6 +21,9 @@ export class Principals {
     sizeCalculation: (slice, key) => slice.size + 8 + Math.floor(key.length / NAME_BYTES),
   });
 
+  /** A cached token is one `Caller` object, so this lives as long as the token does. */
+  readonly #unscoped = new WeakMap<Caller, { policy: Policy; version: number; principal: Principal }>();
+
   constructor(store: BindingStore) {
     this.#store = store;
   }
@@ -28,7 +32,15 @@ export class Principals {
     const { issuer, subject, sub, actor, expiresAt } = caller;
     const principal = async () => {
       const grants = await this.#store.current();
-      return grants instanceof Denial ? grants : tenantPrincipal(caller, scopes, policy, grants, this.#slices);
+      if (grants instanceof Denial) return grants;
+      const last = scopes.length === 0 ? this.#unscoped.get(caller) : undefined;
+      if (last?.policy === policy && last.version === grants.version) return last.principal;
+      const principal = tenantPrincipal(caller, scopes, policy, grants, this.#slices);
+      // A large slice is left to the cache that is bounded by size.
+      if (scopes.length === 0 && !(principal instanceof Denial) && principal.slice.size <= SMALL_SLICE) {
+        this.#unscoped.set(caller, { policy, version: grants.version, principal });
+      }
+      return principal;
     };
     return { issuer, subject, sub, actor, expiresAt, principal };
   }

@@ -12,6 +12,7 @@ import type { Visit } from './visit.ts';
 
 /** Inspects the upstream's answer and, if it passes, lets it leave. Otherwise it throws. */
 export async function release(visit: Visit, principal: Principal, answer: Answer, dialect: Dialect): Promise<void> {
+  await visit.stages.turns.next();
   const { status } = answer;
   const inspection = inspectionOf(visit.rulebook, principal, dialect.claim, dialect.surface);
   const opaque = inspection.opaque && dialect.otherBodies === 'if-opaque';
@@ -75,14 +76,20 @@ async function pipe({ outlet }: Visit, answer: Answer, headers: Headers, inspect
 }
 
 /** A body under the size limit and the buffer budget. */
-async function* held(visit: Visit, body: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
+function held(visit: Visit, body: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
   const limit = visit.stages.settings.limits.responseBytes;
   const lease = visit.lease();
+  const chunks = body[Symbol.asyncIterator]();
   let bytes = 0;
-  for await (const chunk of body) {
-    bytes += chunk.length;
+  const charge = (step: IteratorResult<Buffer>) => {
+    if (step.done) return step;
+    bytes += step.value.length;
     if (bytes > limit) throw new Denial('response-too-large', { reason: `the body is larger than ${limit} bytes` });
     lease.hold(bytes);
-    yield chunk;
-  }
+    return step;
+  };
+  // An async generator would cost several promises for each chunk.
+  return {
+    [Symbol.asyncIterator]: () => ({ next: () => chunks.next().then(charge), return: chunks.return?.bind(chunks) }),
+  };
 }

@@ -1,7 +1,9 @@
 import { type Argument, keysOf } from './arguments.ts';
 import { Denial } from './denial.ts';
 import { foldCase } from './fold-case.ts';
+import { isName } from './names.ts';
 import type { WalkRules } from './walk-rules.ts';
+import { MAX_NAME_LENGTH } from './walker/options.ts';
 import { walkText } from './walker.ts';
 
 /** The streams that arguments name, or the denial for the first that `covers` refuses. */
@@ -11,9 +13,15 @@ export function streamsNamed(
   maxDepth: number,
   covers: (name: string) => boolean,
 ): string[] | Denial {
-  const members = all.flatMap((argument) => asMember(argument, rules));
-  if (members.length === 0) return [];
   const named = new Set<string>();
+  const members: string[] = [];
+  for (const argument of all) {
+    // The usual argument is one covered name, and needs no walk.
+    const name = rules.keys.has(foldCase(argument.name)) ? argument.value.string : undefined;
+    if (name !== undefined && name.length <= MAX_NAME_LENGTH && isName(name) && covers(name)) named.add(name);
+    else members.push(...asMember(argument, rules));
+  }
+  if (members.length === 0) return [...named];
   const denial = walkText(`{${members.join(',')}}`, {
     rules,
     maxDepth,

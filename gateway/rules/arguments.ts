@@ -15,7 +15,7 @@ export interface Argument {
 export function jsonArguments(body: Json | undefined): Argument[] {
   if (!body) return [];
   if (!body.isObject) return [{ name: '', value: body, place: 'body' }];
-  return Array.from(body.members, ([name, value]) => ({ name, value, place: 'body' }));
+  return [...body.members].map(([name, value]) => ({ name, value, place: 'body' }));
 }
 
 export function pathArguments(parameters: Parameters): Argument[] {

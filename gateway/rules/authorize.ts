@@ -126,9 +126,11 @@ function emptySlice(principal: Principal, rule: Rule): Denial | undefined {
 }
 
 function waivedWatches(rule: Rule, all: readonly Argument[]): number[] {
-  return rule.watch.flatMap(({ unless }, index) =>
-    unless && [...unless].every(([name, values]) => hasOneOf(all, name, values)) ? [index] : [],
-  );
+  const waived: number[] = [];
+  rule.watch.forEach(({ unless }, index) => {
+    if (unless && [...unless].every(([name, values]) => hasOneOf(all, name, values))) waived.push(index);
+  });
+  return waived;
 }
 
 function checkArguments(

@@ -1,7 +1,9 @@
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
-const SPACE = /[^ \t\r\n]/g;
-const END_OF_SCALAR = /[ \t\r\n,\]}]|$/g;
+const [SPACE, COMMA, COLON] = [0x20, 0x2c, 0x3a];
+/** A square bracket is a brace without this bit. */
+const BRACE_BIT = 0x20;
+const [OPEN_BRACE, CLOSE_BRACE] = [0x7b, 0x7d];
 
 /**
  * A value inside valid JSON text. It is read in place and on demand, so that what is not changed keeps its
@@ -81,7 +83,9 @@ export class Json {
   }
 
   get(...path: readonly string[]): Json | undefined {
-    return path.reduce<Json | undefined>((parent, key) => parent?.members.get(key), this);
+    let found: Json | undefined = this;
+    for (const key of path) found = found?.members.get(key);
+    return found;
   }
 
   /** A copy with the member at `path` set, or removed. Missing objects on the way are created. */
@@ -115,29 +119,31 @@ function unquote(raw: string): string {
 /** The items of an array, or the keys and values of an object in turn. */
 function split(container: string): string[] {
   const parts: string[] = [];
-  for (let start = find(SPACE, container, 1); start < container.length - 1; ) {
+  for (let start = pastSpace(container, 1); start < container.length - 1; ) {
     const end = endOfValue(container, start);
     parts.push(container.slice(start, end));
-    start = find(SPACE, container, find(SPACE, container, end) + 1);
+    start = pastSpace(container, pastSpace(container, end) + 1);
   }
   return parts;
 }
 
-function find(pattern: RegExp, text: string, from: number): number {
-  pattern.lastIndex = from;
-  return pattern.exec(text)?.index ?? text.length;
+function pastSpace(text: string, from: number): number {
+  let at = from;
+  while (at < text.length && text.charCodeAt(at) <= SPACE) at++;
+  return at;
 }
 
 function endOfValue(text: string, start: number): number {
-  if (!'"[{'.includes(text.charAt(start))) return find(END_OF_SCALAR, text, start);
   let depth = 0;
   let at = start;
-  do {
-    const character = text[at];
-    if (character === '[' || character === '{') depth++;
-    else if (character === ']' || character === '}') depth--;
-    at = character === '"' ? endOfString(text, at) : at + 1;
-  } while (depth > 0);
+  while (at < text.length) {
+    const code = text.charCodeAt(at);
+    const closes = (code | BRACE_BIT) === CLOSE_BRACE;
+    if (depth === 0 && (closes || code === COMMA || code === COLON || code <= SPACE)) return at;
+    if (closes) depth--;
+    else if ((code | BRACE_BIT) === OPEN_BRACE) depth++;
+    at = code === QUOTE ? endOfString(text, at) : at + 1;
+  }
   return at;
 }
 
@@ -152,15 +158,15 @@ function structuralProblem(text: string, maxDepth: number): string | undefined {
   const open: (Set<string> | undefined)[] = [];
   let lastString = '""';
   for (let at = 0; at < text.length; at++) {
-    const character = text[at];
-    if (character === '"') {
+    const code = text.charCodeAt(at);
+    if (code === QUOTE) {
       lastString = text.slice(at, endOfString(text, at));
       at += lastString.length - 1;
-    } else if (character === '[' || character === '{') {
-      if (open.push(character === '{' ? new Set() : undefined) > maxDepth) return `nests deeper than ${maxDepth}`;
-    } else if (character === ']' || character === '}') {
+    } else if ((code | BRACE_BIT) === OPEN_BRACE) {
+      if (open.push(code === OPEN_BRACE ? new Set() : undefined) > maxDepth) return `nests deeper than ${maxDepth}`;
+    } else if ((code | BRACE_BIT) === CLOSE_BRACE) {
       open.pop();
-    } else if (character === ':') {
+    } else if (code === COLON) {
       const keys = open.at(-1);
       const key = unquote(lastString);
       if (!keys) return 'is not valid JSON';

@@ -1,11 +1,14 @@
 /** `..;` counts because servlet containers cut a segment at its `;`. */
 const DOT_SEGMENT = /(?:^|[/:])\.\.?(?:$|[/;?#])/;
 
+const PLAIN_PATH = /^[\w/-]*$/;
+
 /**
  * Says why a path or resource URI could mean one thing here and another to the upstream, if it could. The
  * structural escapes are decoded a second time, for the server behind a proxy that has decoded them once.
  */
 export function pathProblem(raw: string): string | undefined {
+  if (PLAIN_PATH.test(raw)) return undefined;
   let decoded: string;
   try {
     decoded = decodeURIComponent(raw).replace(/%(?:2e|2f|5c)/gi, decodeURIComponent);

@@ -7,8 +7,19 @@ export const MAX_SLICE_BYTES = 8000;
 
 const VISIBLE_ASCII = /^[\x21-\x7e]+$/;
 
+/** Only a memo. A slice gives the same array of names each time. */
+const lastSpelled = new WeakMap<readonly string[], { spelling: SliceSpelling; text: string | Denial }>();
+
 /** Writes a slice's names the upstream's way. A name that does not fit is a denial: it is never dropped or escaped. */
 export function spellSlice(names: readonly string[], spelling: SliceSpelling): string | Denial {
+  const last = lastSpelled.get(names);
+  if (last?.spelling === spelling) return last.text;
+  const text = spell(names, spelling);
+  lastSpelled.set(names, { spelling, text });
+  return text;
+}
+
+function spell(names: readonly string[], spelling: SliceSpelling): string | Denial {
   const tooLong = () => unsendable(`it takes more than ${MAX_SLICE_BYTES} bytes`);
   if (names.length > MAX_SLICE_BYTES) return tooLong();
   if (spelling.format !== 'json' && names.length === 0) {

@@ -34,9 +34,9 @@ export class HeaderAllowlist {
     const allowed = this.#allowed.get(way);
     const picked: Headers = {};
     for (const name in received) {
-      const value = received[name];
-      if (value === undefined || !(allowed?.has(name) || isMcpHeader(name))) continue;
-      const spelling = name.replaceAll('_', '-');
+      const value = allowed?.has(name) || isMcpHeader(name) ? received[name] : undefined;
+      if (value === undefined) continue;
+      const spelling = name.includes('_') ? name.replaceAll('_', '-') : name;
       if (spelling === 'mcp-session-id' || sliceHeaders.has(spelling)) continue;
       picked[name] = typeof value === 'string' ? value : value.join(', ');
     }
