@@ -4,6 +4,8 @@ import type { OutgoingEvent, Outlet } from '../inspect/outlet.ts';
 import type { Headers } from '../upstream/headers.ts';
 
 const LINE_FEED = 0x0a;
+/** Up to this size, copying bytes costs less than one more write. */
+const SMALL_BYTES = 4096;
 
 /** Writes answers to an HTTP client. */
 export class HttpOutlet implements Outlet {
@@ -44,12 +46,20 @@ export class HttpOutlet implements Outlet {
       this.#send(fields ? `${fields}\n` : ':\n\n');
       return;
     }
-    this.#send(`${fields}data: `);
+    let text = `${fields}data: `;
     for (const chunk of data.chunks) {
-      // A line end in the data came from the upstream's own `data:` lines.
-      this.#send(chunk.includes(LINE_FEED) ? chunk.toString('latin1').replaceAll('\n', '\ndata: ') : chunk);
+      if (chunk.length <= SMALL_BYTES || chunk.includes(LINE_FEED)) {
+        // A line end in the data came from the upstream's own `data:` lines.
+        text += chunk.toString('latin1').replaceAll('\n', '\ndata: ');
+        if (text.length <= SMALL_BYTES) continue;
+        this.#send(text);
+      } else {
+        if (text) this.#send(text);
+        this.#send(chunk);
+      }
+      text = '';
     }
-    this.#send('\n\n');
+    this.#send(`${text}\n\n`);
   }
 
   write({ chunks }: Inspected): void {
@@ -98,7 +108,7 @@ export class HttpOutlet implements Outlet {
   }
 
   #head(status: number, headers: Headers, framing: OutgoingHttpHeaders): void {
-    const all = { ...headers, ...this.always, ...framing };
+    const all: OutgoingHttpHeaders = Object.assign({}, headers, this.always, framing);
     if (headers['content-length'] !== undefined) {
       // Node decodes a Content-Disposition that follows the length, and then refuses it. So the length goes last.
       delete all['content-length'];

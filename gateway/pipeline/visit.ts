@@ -64,7 +64,7 @@ export class Visit implements Denied {
   }
 
   get traceId(): string | undefined {
-    return TRACEPARENT.exec(this.header('traceparent') ?? '')?.[1];
+    return this.header('traceparent')?.match(TRACEPARENT)?.[1];
   }
 
   get caller(): Denied['caller'] {

@@ -130,9 +130,10 @@ export class Gateway implements Service {
     // What was held for the answer counts against the budget until the caller has taken it.
     await closed;
     visit.release();
+    const ms = performance.now() - startedAt;
+    await stages.turns.next();
     this.#visits.delete(visit);
     const status = visit.switched ? 101 : response.headersSent ? response.statusCode : NO_ANSWER;
-    const ms = performance.now() - startedAt;
     metrics.request(visit, status, ms);
     logs.request(request, visit, status, ms);
   }

@@ -22,6 +22,7 @@ export class Logs {
 
   /** Tokens, queries and bodies are never logged. */
   request({ method, url = '' }: IncomingMessage, visit: Visit, status: number, ms: number): void {
+    const { caller } = visit;
     const last = visit.recorded.at(-1);
     this.#requests.info({
       method,
@@ -29,7 +30,10 @@ export class Logs {
       status,
       ms: Math.round(ms * 100) / 100,
       tool: visit.tool?.slice(0, MAX_TEXT),
-      ...visit.caller,
+      tenant: caller?.tenant,
+      issuer: caller?.issuer,
+      subject: caller?.subject,
+      actor: caller?.actor,
       ref: last?.ref,
       cause: last?.cause,
       shadow: last?.shadow || undefined,
@@ -43,5 +47,11 @@ export class Logs {
 }
 
 function logger(sink: LineSink): Logger {
-  return pino({ base: null, timestamp: pino.stdTimeFunctions.isoTime }, sink);
+  // Formatting the time is a third of the cost of a line, and many lines share a millisecond.
+  let [formattedAt, formatted] = [0, ''];
+  const timestamp = () => {
+    if (Date.now() !== formattedAt) [formattedAt, formatted] = [Date.now(), pino.stdTimeFunctions.isoTime()];
+    return formatted;
+  };
+  return pino({ base: null, timestamp }, sink);
 }

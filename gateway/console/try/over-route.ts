@@ -1,5 +1,6 @@
 import { servePlain } from '../../http/plain-route.ts';
 import { BufferBudget } from '../../inspect/budget.ts';
+import { Turns } from '../../pipeline/turns.ts';
 import { STOPPED, Visit } from '../../pipeline/visit.ts';
 import type { Json } from '../../rules/json.ts';
 import type { Route } from '../../rules/route.ts';
@@ -29,7 +30,8 @@ export async function callRoute(session: Session, route: Route, given: Json, tra
     }
   })(settings);
   const budget = new BufferBudget(settings.limits.bufferedBytes);
-  const stages = { settings, upstream, budget, allowlist: new HeaderAllowlist([]), denier: UNRECORDED, report() {} };
+  const allowlist = new HeaderAllowlist([]);
+  const stages = { settings, upstream, budget, allowlist, turns: new Turns(), denier: UNRECORDED, report() {} };
   const visit = new Visit(stages, rulebook, { accept: 'application/json, */*' }, transcript, false);
   const operator = { issuer: '', subject: principal.tenant, sub: undefined, actor: undefined, expiresAt: Infinity };
   visit.identity = { ...operator, principal: async () => principal };
