@@ -34,13 +34,13 @@ const PARTS = {
       seconds: Number(options.seconds),
     });
     console.log('\nRequests a second. Neither peer reads the response, and HAProxy does not cache a verified token.\n');
-    row('answer', 'tokens', 'rowfence', 'HAProxy', 'oauth2-proxy', 'direct', '× HAProxy', '× oauth2-proxy');
-    row(...Array(8).fill('---'));
+    row('answer', 'tokens', 'rowfence', 'HAProxy', 'oauth2-proxy', 'bare Node', 'direct', '× HAProxy', '× oauth2-proxy');
+    row(...Array(9).fill('---'));
     const labelOf = ({ size, framing }) => `${sizeName(size)}, ${FRAMINGS[framing]}`;
     for (const each of results) {
-      const { tokenCount, rowfence, haproxy, oauth2Proxy, direct } = each;
+      const { tokenCount, rowfence, haproxy, oauth2Proxy, unchecked, direct } = each;
       const ratios = [haproxy, oauth2Proxy].map((peer) => (rowfence / peer).toFixed(2));
-      row(labelOf(each), ...[tokenCount, rowfence, haproxy, oauth2Proxy, direct].map(whole), ...ratios);
+      row(labelOf(each), ...[tokenCount, rowfence, haproxy, oauth2Proxy, unchecked, direct].map(whole), ...ratios);
     }
     for (const [size, peer, name, least] of [
       [KIB, 'haproxy', 'HAProxy', 0.75],

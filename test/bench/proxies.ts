@@ -3,10 +3,11 @@ import { execFileSync, spawn } from 'node:child_process';
 import { createPublicKey, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { chmodSync, openSync, readFileSync } from 'node:fs';
-import { createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
 import { stringify } from 'yaml';
 import { rows, toolResult } from '../inspect/answers.ts';
+import { freePort } from '../support/free-port.ts';
 import { createKey } from '../support/issuer.ts';
 import { BINARY, RESOURCE, Site } from '../support/site.ts';
 
@@ -100,6 +101,12 @@ export class Proxies {
         .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
     };
     return { ...gateway, metric };
+  }
+
+  async startBareProxy() {
+    const port = await freePort();
+    const script = ['--import', import.meta.resolve('tsx'), fileURLToPath(new URL('bare-proxy.ts', import.meta.url))];
+    return this.#start('bare', PROXY_CORE, port, [process.execPath, ...script, port, this.upstream.url]);
   }
 
   async startHaproxy() {
@@ -217,12 +224,4 @@ export function cpuSeconds(pid) {
 
 export function quantile(values, share) {
   return values.toSorted((a, b) => a - b)[Math.min(values.length - 1, Math.floor(values.length * share))];
-}
-
-async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
 }

@@ -5,25 +5,28 @@ import { answerName, KIB, MIB, quantile } from './proxies.ts';
 
 export async function measureThroughput(proxies, { rounds, seconds }) {
   const gateway = await proxies.startRowfence();
-  const targets = [gateway, await proxies.startHaproxy(), await proxies.startOauth2Proxy(), proxies.upstream];
-  await proveChecks(proxies, targets);
+  const peers = [await proxies.startHaproxy(), await proxies.startOauth2Proxy()];
+  const bare = await proxies.startBareProxy();
+  const targets = [gateway, ...peers, bare, proxies.upstream];
+  await proveChecks(proxies, gateway, peers);
   const denials = await gateway.metric('rowfence_denials_total');
   const everyToken = proxies.tokens.length;
   // Long enough for the compiler to settle, and for rowfence to have verified each token once.
-  await wrk(proxies, gateway, { answer: answerName(KIB, 'json'), seconds: 8, tokenCount: everyToken });
+  const warmUp = { answer: answerName(KIB, 'json'), seconds: 10, tokenCount: everyToken };
+  for (const target of [gateway, bare]) await wrk(proxies, target, warmUp);
 
   const results = [];
   for (const size of [KIB, 64 * KIB, MIB]) {
     for (const framing of ['json', 'sse']) {
       for (const tokenCount of [1, everyToken]) {
         const load = { answer: answerName(size, framing), seconds, tokenCount };
-        await wrk(proxies, gateway, { ...load, seconds: 1 });
+        await wrk(proxies, gateway, { ...load, seconds: tokenCount === 1 ? 3 : 1 });
         const samples = targets.map(() => []);
         for (let round = 0; round < rounds; round++) {
           for (const [index, target] of targets.entries()) samples[index].push(await wrk(proxies, target, load));
         }
-        const [rowfence, haproxy, oauth2Proxy, direct] = samples.map((each) => quantile(each, 0.5));
-        results.push({ size, framing, tokenCount, rowfence, haproxy, oauth2Proxy, direct });
+        const [rowfence, haproxy, oauth2Proxy, unchecked, direct] = samples.map((each) => quantile(each, 0.5));
+        results.push({ size, framing, tokenCount, rowfence, haproxy, oauth2Proxy, unchecked, direct });
         process.stderr.write('.');
       }
     }
@@ -35,9 +38,9 @@ export async function measureThroughput(proxies, { rounds, seconds }) {
 }
 
 /** Each proxy passes a good call and refuses a forged token, and rowfence refuses a leak. */
-async function proveChecks({ tokens: [token] }, [gateway, ...others]) {
+async function proveChecks({ tokens: [token] }, gateway, peers) {
   const forged = `${token.slice(0, -8)}AAAAAAAA`;
-  for (const target of [gateway, ...others.slice(0, -1)]) {
+  for (const target of [gateway, ...peers]) {
     const { time, close } = stopwatch(target);
     for (const framing of ['json', 'sse']) {
       assert.match((await time(token, answerName(KIB, framing))).start, /"result"/, target.name);
