@@ -9,10 +9,16 @@ createServer((request, response) => {
   const [sent, received] = [[], []];
   const handler = {
     onRequestStart() {},
-    onResponseStart: (_controller, _status, headers) => void response.setHeader('content-type', headers['content-type']),
+    onResponseStart: (_controller, _status, headers) =>
+      void response.setHeader('content-type', headers['content-type']),
     onResponseData: (_controller, chunk) => void received.push(chunk),
     onResponseEnd() {
-      response.setHeader('content-length', received.reduce((sum, chunk) => sum + chunk.length, 0)).cork();
+      response
+        .setHeader(
+          'content-length',
+          received.reduce((sum, chunk) => sum + chunk.length, 0),
+        )
+        .cork();
       for (const chunk of received) response.write(chunk);
       response.end();
     },

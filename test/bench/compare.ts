@@ -34,7 +34,17 @@ const PARTS = {
       seconds: Number(options.seconds),
     });
     console.log('\nRequests a second. Neither peer reads the response, and HAProxy does not cache a verified token.\n');
-    row('answer', 'tokens', 'rowfence', 'HAProxy', 'oauth2-proxy', 'bare Node', 'direct', '× HAProxy', '× oauth2-proxy');
+    row(
+      'answer',
+      'tokens',
+      'rowfence',
+      'HAProxy',
+      'oauth2-proxy',
+      'bare Node',
+      'direct',
+      '× HAProxy',
+      '× oauth2-proxy',
+    );
     row(...Array(9).fill('---'));
     const labelOf = ({ size, framing }) => `${sizeName(size)}, ${FRAMINGS[framing]}`;
     for (const each of results) {
