@@ -32,7 +32,7 @@ function commandFor({ kind, issuer, subject, tenant, streams, expires, redirect_
     ...streams.map((stream) => ['stream', stream]),
   ];
   const words = flags.flatMap(([flag, value]) => (value === undefined ? [] : `--${flag} ${shellWord(value)}`));
-  return ['rowfence identity enroll --actor "$(whoami)"', ...words].join(' \\\n  ');
+  return ['rowfence identity enroll', '--actor "$(whoami)"', ...words].join(' \\\n  ');
 }
 
 /** One word of a POSIX shell. A leading `=` is quoted for zsh, which expands it. */

@@ -65,6 +65,7 @@ export class Inspected {
     return new Inspected([Buffer.from(text)]);
   }
 
+  /** Whether these very bytes were walked as JSON. */
   get isJson(): boolean {
     return this.#check !== undefined;
   }

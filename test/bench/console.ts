@@ -32,6 +32,7 @@ async function measure(browser, cluster, rows) {
   const times = new Map();
   const visit = async (label, address, things) => {
     await page.goto('about:blank');
+    const finished = page.waitForResponse('**/denials/names', { timeout: PATIENCE_MS });
     const start = performance.now();
     await page.goto(address, { waitUntil: 'commit' });
     const shown = Object.entries(things).map(async ([name, selector]) => {
@@ -39,9 +40,7 @@ async function measure(browser, cluster, rows) {
       times.set(`${label}: ${name}`, [...(times.get(`${label}: ${name}`) ?? []), performance.now() - start]);
     });
     await Promise.all(shown);
-    await page.waitForFunction(() => document.querySelector('[aria-label=Tool] :nth-child(3)'), null, {
-      timeout: PATIENCE_MS,
-    });
+    await finished;
   };
   try {
     const [oldest] = await writeDenials(site, groups(rows));

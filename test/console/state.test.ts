@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
-import { appendFileSync } from 'node:fs';
+import { appendFileSync, readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { NO_POSTGRES, Postgres } from '../support/postgres.ts';
+import { NO_POSTGRES, Postgres, sql } from '../support/postgres.ts';
 import { BINARY, Site } from '../support/site.ts';
 import { applyBindings, startConsole, writeDenials } from './harness.ts';
 
@@ -49,8 +49,16 @@ describe.each(NO_POSTGRES ? ['files'] : ['files', 'PostgreSQL'])('state in %s', 
       ],
       [Date.now() - 60_000, Array.from({ length: 60 }, () => ({ tenant: 'busy' }))],
     ]);
-    running = await startConsole(site);
+    running = await startConsole(site, ...(cluster ? await underSelectOnlyRole() : []));
   });
+
+  async function underSelectOnlyRole() {
+    const grants = 'GRANT USAGE ON SCHEMA rowfence TO viewer; GRANT SELECT ON ALL TABLES IN SCHEMA rowfence TO viewer';
+    await sql(cluster.url(), `CREATE ROLE viewer LOGIN; ${grants}`);
+    const settings = readFileSync(site.path('rowfence.yaml'), 'utf8');
+    site.write('viewer.yaml', settings.replace(cluster.url(), cluster.url('postgres', 'viewer')));
+    return ['--config', 'viewer.yaml'];
+  }
   afterAll(async () => {
     await site.close();
     await cluster?.close();
@@ -107,7 +115,9 @@ describe.each(NO_POSTGRES ? ['files'] : ['files', 'PostgreSQL'])('state in %s', 
     const { command } = await running.get('command', { ...holder, name: 'beta', capability: 'write' });
     expect((await running.get('holder', holder)).history.total).toBe(1);
     const env = { ...process.env, NODE: process.execPath, BINARY };
-    execFileSync('sh', ['-c', `rowfence() { "$NODE" "$BINARY" "$@"; }\n${command}`], {
+    // Back to the role that may write.
+    const line = command.replace('viewer.yaml', 'rowfence.yaml');
+    execFileSync('sh', ['-c', `rowfence() { "$NODE" "$BINARY" "$@"; }\n${line}`], {
       cwd: site.path('.rowfence'),
       env,
     });

@@ -51,7 +51,11 @@ export interface Loaded<T> {
  * Loads anew whenever `question` changes, and never gives the answer to an earlier one. A new `round` asks the same
  * question again, and keeps the old answer on show meanwhile.
  */
-export function useLoaded<T>(question: unknown, load: (signal: AbortSignal) => Promise<T>, round = 0): Loaded<T> {
+export function useLoaded<T>(
+  question: unknown,
+  load: (signal: AbortSignal) => Promise<T | undefined>,
+  round = 0,
+): Loaded<T> {
   const asked = JSON.stringify(question);
   const [state, setState] = useState<Loaded<T> & { asked?: string }>({});
   useEffect(() => {

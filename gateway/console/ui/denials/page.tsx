@@ -1,5 +1,5 @@
-import { useMemo } from 'preact/hooks';
-import { get, useAnswer, useLoaded } from '../client.ts';
+import { useMemo, useRef } from 'preact/hooks';
+import { get, useLoaded } from '../client.ts';
 import { useShortcuts } from '../keyboard.ts';
 import { Choice } from '../parts/choice.tsx';
 import { Lookup, PageHead } from '../parts/layout.tsx';
@@ -30,13 +30,19 @@ export function DenialsPage({ query }: Pick<Place, 'query'>) {
   const since = useMemo(start, [range, query.since]);
 
   const rows = useRows({ cause, tenant, tool, since, until });
+  // A first count of a large ledger is slow and would hold up what follows it, so the quickest question goes first.
+  const hasRows = useEver(rows.data ?? rows.error);
   // Not filtered by cause, so that its legend still offers the others.
   const timeline = useLoaded(
-    [tenant, tool, since, until],
-    (signal) => get('denials/timeline', { tenant, tool, since: start(), until }, signal),
+    [tenant, tool, since, until, hasRows],
+    async (signal) => (hasRows ? get('denials/timeline', { tenant, tool, since: start(), until }, signal) : undefined),
     rows.round,
   );
-  const names = useAnswer('denials/names').data;
+  const hasTimeline = useEver(timeline.data);
+  const names = useLoaded(hasTimeline, async (signal) => (hasTimeline ? get('denials/names', {}, signal) : undefined));
+  const options = (column: 'tenant' | 'tool') => [
+    ...new Set([...(names.data?.[`${column}s`] ?? []), ...(rows.data ?? []).flatMap((row) => row[column] ?? [])]),
+  ];
   const causes = [...new Set(timeline.data?.counts.map((count) => count.cause))].sort();
   const filtered = [cause, tenant, tool, until].some((value) => value !== undefined);
   useShortcuts({ Escape: () => change({ ref: undefined }) });
@@ -63,14 +69,14 @@ export function DenialsPage({ query }: Pick<Place, 'query'>) {
             <Choice
               label="Tenant"
               none="all"
-              options={names?.tenants ?? []}
+              options={options('tenant')}
               value={tenant}
               onChange={(tenant) => change({ tenant })}
             />
             <Choice
               label="Tool"
               none="all"
-              options={names?.tools ?? []}
+              options={options('tool')}
               value={tool}
               onChange={(tool) => change({ tool })}
             />
@@ -94,7 +100,7 @@ export function DenialsPage({ query }: Pick<Place, 'query'>) {
                 data.length > 0 ? (
                   <RowTable rows={data} selected={ref} here={here} onOlder={rows.loadOlder} />
                 ) : (
-                  <NoRows everything={!filtered && since === undefined} />
+                  <NoRows filtered={filtered} allTime={since === undefined} />
                 )
               }
             </Await>
@@ -106,19 +112,27 @@ export function DenialsPage({ query }: Pick<Place, 'query'>) {
   );
 }
 
+/** Whether a value has been there at any time so far. */
+function useEver(value: unknown): boolean {
+  const ever = useRef(false);
+  ever.current ||= value !== undefined;
+  return ever.current;
+}
+
 function startOf(range: string): number | undefined {
   const length = RANGES.get(range);
   return length && Date.now() - length;
 }
 
-function NoRows({ everything }: { everything: boolean }) {
-  return everything ? (
+function NoRows({ filtered, allTime }: { filtered: boolean; allTime: boolean }) {
+  return allTime && !filtered ? (
     <Empty title="The ledger is empty">
       Nothing has been denied yet. Call the gateway with no token, and its row will appear here.
     </Empty>
   ) : (
-    <Empty title="No denials match">
-      Widen the time range, or <a href={linkTo('denials', { range: 'All' })}>show the whole ledger</a>.
+    <Empty title={filtered ? 'No denials match' : 'No denials in this time'}>
+      New ones appear here as they come. For older ones, widen the time range or{' '}
+      <a href={linkTo('denials', { range: 'All' })}>show the whole ledger</a>.
     </Empty>
   );
 }
