@@ -91,7 +91,9 @@ export function DenialsPage({ query }: Pick<Place, 'query'>) {
             </span>
           </div>
           <section class="card timeline" aria-label="Timeline">
-            <Await loaded={timeline}>{(data) => <TimelineChart timeline={data} cause={cause} here={here} />}</Await>
+            <Await loaded={timeline} waiting="Counting… On a large ledger the first count takes a while.">
+              {(data) => <TimelineChart timeline={data} cause={cause} here={here} />}
+            </Await>
           </section>
           {rows.problem && <Problem message={rows.problem} />}
           <section class="card" aria-label="Ledger rows">

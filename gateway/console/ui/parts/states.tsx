@@ -3,10 +3,16 @@ import type { Listed } from '../../api.ts';
 import type { Loaded } from '../client.ts';
 import { visible } from './text.tsx';
 
+interface AwaitProps<T> {
+  readonly loaded: Loaded<T>;
+  readonly waiting?: string;
+  readonly children: (data: T) => ComponentChildren;
+}
+
 /** Shows what was loaded, or why there is nothing to show. */
-export function Await<T>({ loaded, children }: { loaded: Loaded<T>; children: (data: T) => ComponentChildren }) {
+export function Await<T>({ loaded, waiting = 'Loading…', children }: AwaitProps<T>) {
   if (loaded.error !== undefined) return <Problem message={loaded.error} />;
-  if (loaded.data === undefined) return <p class="loading">Loading…</p>;
+  if (loaded.data === undefined) return <p class="loading">{waiting}</p>;
   return <>{children(loaded.data)}</>;
 }
 
