@@ -1,4 +1,4 @@
-import { rmSync } from 'node:fs';
+import { rmSync, utimesSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { newRef } from '../../gateway/ledger/ref.ts';
 import { ADVICE } from '../../gateway/rules/denial.ts';
@@ -29,7 +29,7 @@ describe.each(STORES)('commands on a ledger in %s', (kind) => {
   });
 
   test('list filters, verify says where a chain is broken, and prune clears it', async () => {
-    const { site, process, segments, rewrite } = await emptyLedger(kind, cluster);
+    const { site, process, segments, rewrite, path } = await emptyLedger(kind, cluster);
     const write = await process();
     const old = entry({ tenant: 'old' });
     const [other, unbound] = [entry({ tool: 'fleet_show' }), entry({ cause: 'unbound' })];
@@ -54,6 +54,11 @@ describe.each(STORES)('commands on a ledger in %s', (kind) => {
       stdout: expect.stringContaining(`${first}, row 1: the row was altered`),
     });
 
+    if (kind === 'files') {
+      // The time in an altered row is not believed, so a file with no sound row is as old as its last change.
+      expect(await site.ok('ledger', 'prune', '--before', '0s')).toContain('Dropped 0 segment(s)');
+      utimesSync(path(first), 1000, 1000);
+    }
     const pruned = await site.run('ledger', 'prune', '--before', '0s');
     expect(pruned).toMatchObject({ status: 0, stderr: expect.stringContaining('last 2 hours are kept') });
     expect(await site.ok('ledger', 'list', '--kind', 'prune')).toContain('segments dropped: 1');
