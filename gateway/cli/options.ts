@@ -14,8 +14,9 @@ export function repeated(value: string, earlier: readonly string[] = []): string
   return [...earlier, value];
 }
 
-/** The parser of an option that names a branch. */
-export function branch(text: string): string {
+/** The parser of an option that names a branch. Were the last of two to win, it could widen the first. */
+export function branch(text: string, earlier?: string): string {
+  if (earlier !== undefined) throw new InvalidArgumentError('Give it once.');
   if (!isBranch(text)) throw new InvalidArgumentError('Give one branch: a name that ends in "/", such as acmeCo/.');
   return text;
 }

@@ -24,11 +24,16 @@ export function readCall(visit: Visit, { method, query, body }: PlainRequest, ta
   const kinds = [...new Set(targets.map(({ rule }) => rule.body))];
   const read = (kind: 'json' | 'form') =>
     kind === 'json' ? jsonArguments(jsonBody(visit, body)) : readPairs(bodyText(visit, body, BODY_TYPES.form), 'body');
-  const all = [...readPairs(query ?? '', 'query'), ...(body.length > 0 ? kinds.flatMap(read) : [])];
+  const carrier = WITH_BODY.has(method) ? (kinds[0] ?? 'json') : 'query';
+  const inBody = body.length > 0 ? kinds.flatMap(read) : [];
+  const asidePlace = carrier === 'query' ? 'body' : body.length > 0 && 'query';
+  const all = [...readPairs(query ?? '', 'query'), ...inBody].map((each) =>
+    each.place === asidePlace ? { ...each, aside: true } : each,
+  );
   if (all.some((argument) => keysOf(argument)[0] === '_method')) {
     throw new Rejection(400, 'Some servers take "_method" for the method. Use the method itself.');
   }
-  return { targets, arguments: all, carrier: WITH_BODY.has(method) ? (kinds[0] ?? 'json') : 'query' };
+  return { targets, arguments: all, carrier };
 }
 
 /** The request to send: the caller's own bytes, but for the part into which an argument was injected. */

@@ -29,8 +29,9 @@ const PLAIN: Omit<Dialect, 'claim'> = {
   async event({ data, ...fields }, inspection) {
     if (!data) return fields;
     if (inspection.unrestricted) return { ...fields, data: Inspected.opaque(data, inspection) };
-    const checked = inspection.opaque ? Inspected.text(data, inspection) : Inspected.json(data, inspection);
-    return { ...fields, data: await checked };
+    const checked = await (inspection.opaque ? Inspected.text(data, inspection) : Inspected.json(data, inspection));
+    hideNotFound(checked, inspection);
+    return { ...fields, data: checked };
   },
 };
 
@@ -41,7 +42,7 @@ export async function servePlain(visit: Visit, request: PlainRequest): Promise<v
   const targets = rulebook.route(method, request.path);
   visit.asksFor(`${method} ${request.path}`, targets);
   if (targets.length === 0) {
-    if (method === 'GET' && request.path.endsWith('/sse')) throw OLD_TRANSPORT;
+    if (method === 'GET' && request.path === '/sse') throw OLD_TRANSPORT;
     await visit.principal();
     throw new Denial('undeclared');
   }

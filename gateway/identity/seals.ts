@@ -1,6 +1,6 @@
 import { createCipheriv, createHmac, createSecretKey, hkdfSync, type KeyObject, timingSafeEqual } from 'node:crypto';
 
-export type SealKind = 'session' | 'event' | 'task' | 'request-state';
+export type SealKind = 'session' | 'event' | 'task' | 'request-state' | 'request-id';
 
 const VERSION = 'v1.';
 const TAG_BYTES = 16;

@@ -67,12 +67,21 @@ export class McpDialect implements Dialect {
   async event({ id, name, retry, data }: IncomingEvent, inspection: Inspection): Promise<OutgoingEvent | undefined> {
     const { visit, handles, pending } = this.#exchange;
     if (name === 'endpoint') throw OLD_TRANSPORT;
-    if (name !== undefined && name !== 'message') return undefined;
     const sealedId = id && handles.sealEvent(id, pending);
+    if (id && pending.method === 'initialize' && handles.session !== undefined) {
+      this.headers['mcp-session-id'] = handles.sealReplayingSession(handles.session);
+    }
+    // Clients read no message from an event of another name, but they do resume from its id.
+    if (name !== undefined && name !== 'message')
+      return sealedId ? { id: sealedId, data: Inspected.own('') } : undefined;
     if (!data?.length) return { id: sealedId, name, retry, data: data && Inspected.own('') };
 
     const { message, changes } = await this.#check(data, inspection).catch(async (denial: unknown) => {
       if (handles.session) await this.#noteIfResponse(data, inspection);
+      // Otherwise the client would come back for this same event, and hear nothing after it.
+      if (sealedId && this.stream === 'listener' && visit.outlet.state === 'events') {
+        visit.outlet.event({ id: sealedId, data: Inspected.own('') });
+      }
       throw denial;
     });
     const isResponse = !message.locate('method');
@@ -108,8 +117,10 @@ export class McpDialect implements Dialect {
       const ofMethod = fields.ofMethod(method.string);
       return ofMethod && message.replacing(ofMethod);
     }
-    if (ownsId && id && id.raw !== 'null' && !(pending.id && idKey(id) === idKey(pending.id))) {
-      throw new Denial('response-unreadable', { reason: 'it is the response to another request' });
+    const idMember = message.locate('id');
+    if (idMember && id && id.raw !== 'null' && !(pending.id && idKey(id) === idKey(pending.id))) {
+      if (pending.id && idKey(id) === idKey(handles.upstreamId(pending.id))) changes.push([idMember, pending.id]);
+      else if (ownsId) throw new Denial('response-unreadable', { reason: 'it is the response to another request' });
     }
     hideNotFound(message, inspection);
     return message.replacing([...changes, ...fields.ofResponse()]);

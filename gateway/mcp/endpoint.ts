@@ -9,16 +9,16 @@ import type { Dialect } from '../pipeline/dialect.ts';
 import { answerTo, forward } from '../pipeline/forward.ts';
 import { release } from '../pipeline/release.ts';
 import type { Visit } from '../pipeline/visit.ts';
-import { NO_CALL } from '../rules/authorize.ts';
+import { NO_CALL, type Permit } from '../rules/authorize.ts';
 import { Denial } from '../rules/denial.ts';
 import type { Json } from '../rules/json.ts';
 import type { Headers } from '../upstream/headers.ts';
 import { McpDialect } from './dialect.ts';
-import { Handles, type Pending } from './handles.ts';
+import { Handles, type Pending, purposeOf } from './handles.ts';
 import { encodeHeaderValue } from './header-value.ts';
 import { InFlight } from './in-flight.ts';
 import { LISTS } from './lists.ts';
-import { PROTOCOL_VERSION, readMessage } from './message.ts';
+import { type ClientMessage, PROTOCOL_VERSION, readMessage } from './message.ts';
 import { type Decision, decide, readmit } from './methods.ts';
 import { mirroredName } from './mirrored-headers.ts';
 import { admitSideInput } from './side-input.ts';
@@ -60,6 +60,9 @@ export class McpEndpoint {
     const headers = requestHeaders(visit, handles);
     const lastEvent = httpMethod === 'GET' && visit.header('last-event-id');
     const { eventId, pending = NOTHING_PENDING } = lastEvent ? handles.openEvent(lastEvent) : {};
+    if (pending.id && handles.session && this.#inFlight.wasReused(handles.session, pending.id, purposeOf(pending))) {
+      throw new Denial('bad-seal', { reason: "the event's request id has since been used for another request" });
+    }
     if (eventId !== undefined) headers['last-event-id'] = eventId;
     const stream = httpMethod === 'DELETE' ? 'call' : pending.id && !isListen(pending) ? 'resumed' : 'listener';
     const admitted = await readmit(visit, pending.claim);
@@ -75,16 +78,17 @@ export class McpEndpoint {
     const list = LISTS.get(method);
     if (id && list?.isEmpty(visit.rulebook.policy)) return answerEmpty(visit, message.json, id, list.key);
 
-    const json = admitSideInput(visit, decision, handles);
+    const json = withUpstreamIds(admitSideInput(visit, decision, handles), message, handles);
     const headers = requestHeaders(visit, handles);
     headers['content-type'] = JSON_TYPE;
-    if (headers['mcp-name'] !== undefined)
-      headers['mcp-name'] = encodeHeaderValue(mirroredName(method, json.get('params')) ?? '');
+    if (headers['mcp-method'] ?? headers['mcp-name']) mirrorChanges(headers, method, json, permit);
     const pending = { id, method, claim: permit, about };
     const stream = isListen(pending) ? 'listener' : 'call';
     const outgoing = { principal, permit, httpMethod: 'POST', headers, body: json.raw, pending, stream } as const;
     const exchange = () => this.#exchange(visit, handles, outgoing);
-    await (id && handles.session ? this.#inFlight.holding(handles.session, id, exchange) : exchange());
+    await (id && handles.session
+      ? this.#inFlight.holding(handles.session, id, purposeOf(pending), exchange)
+      : exchange());
   }
 
   async #exchange(visit: Visit, handles: Handles, outgoing: Outgoing): Promise<void> {
@@ -112,6 +116,23 @@ export class McpEndpoint {
 
 function isListen({ method }: Pending): boolean {
   return method === 'subscriptions/listen';
+}
+
+function withUpstreamIds(json: Json, { method, id }: ClientMessage, handles: Handles): Json {
+  const path = id ? ['id'] : method === 'notifications/cancelled' ? ['params', 'requestId'] : undefined;
+  const own = path && json.get(...path);
+  const upstreams = own && handles.upstreamId(own);
+  return path && upstreams !== own ? json.with(path, upstreams) : json;
+}
+
+/** Headers must agree with what the gateway changed in the body: a task's id, or an injected argument. */
+function mirrorChanges(headers: Headers, method: string, json: Json, { uses, injected }: Permit): void {
+  const name = headers['mcp-name'] && mirroredName(method, json.get('params'));
+  if (name) headers['mcp-name'] = encodeHeaderValue(name);
+  for (const { inject = '' } of injected ? uses.map(({ rule }) => rule) : []) {
+    const value = json.get('params', 'arguments', inject)?.string;
+    if (value && /^[\w-]+$/.test(inject)) headers[`mcp-param-${inject.toLowerCase()}`] = encodeHeaderValue(value);
+  }
 }
 
 function requestHeaders({ stages, headers, rulebook }: Visit, { session }: Handles): Headers {

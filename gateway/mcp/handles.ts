@@ -5,9 +5,11 @@ import { Denial } from '../rules/denial.ts';
 import { Json } from '../rules/json.ts';
 import type { Rule } from '../rules/policy.ts';
 import type { Use } from '../rules/watchlists.ts';
+import { idKey } from './message.ts';
 
 /** A seal has to fit in a header. A replay's answer is checked against the whole slice in any case. */
 const MAX_SEALED_NAMES = 8;
+const REPLAYS = 'replays';
 
 /** What a stream's messages answer, and so how they are to be judged. */
 export interface Pending {
@@ -43,6 +45,7 @@ export class Handles {
   readonly #visit: Visit;
   /** The upstream's own id for the request's session. */
   session: string | undefined;
+  #replays = false;
 
   constructor(seals: Seals, recent: RecentTasks, visit: Visit) {
     this.#seals = seals;
@@ -50,8 +53,10 @@ export class Handles {
     this.#visit = visit;
     const sealed = visit.header('mcp-session-id');
     if (sealed === undefined) return;
-    this.session = seals.open('session', this.#owner(), sealed)?.[0];
-    if (this.session === undefined) throw new Denial('bad-session');
+    const [session, mark] = seals.open('session', this.#owner(), sealed) ?? [];
+    if (session === undefined) throw new Denial('bad-session');
+    this.session = session;
+    this.#replays = mark === REPLAYS;
   }
 
   /** Takes the session that the upstream's answer names. */
@@ -59,6 +64,19 @@ export class Handles {
     const known = session === this.session ? this.#visit.header('mcp-session-id') : undefined;
     this.session = session;
     return known ?? this.#seals.seal('session', this.#owner(), [session]);
+  }
+
+  /** The same, for a session whose server gives its events ids, and so keeps them for replay. */
+  sealReplayingSession(session: string): string {
+    return this.#seals.seal('session', this.#owner(), [session, REPLAYS]);
+  }
+
+  /**
+   * The id under which a request goes upstream. Some servers file the events of all sessions by request id alone, so
+   * in a session that replays, no two callers may use the same one.
+   */
+  upstreamId(id: Json): Json {
+    return this.#replays ? Json.of(this.#seals.seal('request-id', this.#owner(this.session), [idKey(id)])) : id;
   }
 
   /** Event ids are unique only within a session, so the seal holds for that one alone. */
@@ -123,6 +141,11 @@ export class Handles {
       waived: rule.watch.flatMap(({ key, unless }, at) => (unless && waivedKeys.includes(key) ? at : [])),
     };
   }
+}
+
+/** Equal for two requests whose answers are judged alike. */
+export function purposeOf({ method, claim, about }: Pending): string {
+  return `${method} ${writeClaim(claim)} ${about}`;
 }
 
 function writeClaim({ uses, named }: Claim): string {

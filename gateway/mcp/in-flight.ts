@@ -3,7 +3,7 @@ import { Rejection } from '../denial/rejection.ts';
 import type { Json } from '../rules/json.ts';
 import { idKey } from './message.ts';
 
-const ABANDONED_CHARACTERS = 16 * 1024 * 1024;
+const KEPT_CHARACTERS = 16 * 1024 * 1024;
 
 /**
  * The request ids that the upstream may still answer. Servers route an answer by session and id, so a second request
@@ -12,29 +12,34 @@ const ABANDONED_CHARACTERS = 16 * 1024 * 1024;
 export class InFlight {
   readonly #open = new Map<string, () => Promise<void>>();
   /** Requests whose stream ended before their response. The server may be at work on them still. */
-  readonly #abandoned: LRUCache<string, true>;
+  readonly #abandoned: LRUCache<string, string>;
+
+  /** What each id was last used for. */
+  readonly #lastUse = new LRUCache<string, string>({ maxSize: KEPT_CHARACTERS, sizeCalculation: sizeOf });
 
   constructor(upstreamTimeoutMs: number) {
-    this.#abandoned = new LRUCache({
-      ttl: upstreamTimeoutMs,
-      maxSize: ABANDONED_CHARACTERS,
-      sizeCalculation: (_, key) => key.length + 100,
-    });
+    this.#abandoned = new LRUCache({ ttl: upstreamTimeoutMs, maxSize: KEPT_CHARACTERS, sizeCalculation: sizeOf });
   }
 
   /** Runs a request's exchange with the upstream, with its id taken until {@link answered}. */
-  async holding(session: string, id: Json, exchange: () => Promise<void>): Promise<void> {
+  async holding(session: string, id: Json, purpose: string, exchange: () => Promise<void>): Promise<void> {
     const key = keyOf(session, id);
     if (this.#open.has(key) || this.#abandoned.has(key)) {
       throw new Rejection(400, 'A request with this id is still in flight on this session. Use a new id.');
     }
     this.#open.set(key, exchange);
+    this.#lastUse.set(key, purpose);
     try {
       await exchange();
     } finally {
       // Once it was answered, a later request may have taken the id.
-      if (this.#open.get(key) === exchange && this.#open.delete(key)) this.#abandoned.set(key, true);
+      if (this.#open.get(key) === exchange && this.#open.delete(key)) this.#abandoned.set(key, '');
     }
+  }
+
+  /** Whether the id has since gone to a request of another kind, whose answer a replay could then bring. */
+  wasReused(session: string, id: Json, purpose: string): boolean {
+    return (this.#lastUse.get(keyOf(session, id)) ?? purpose) !== purpose;
   }
 
   answered(session: string, id: Json): void {
@@ -42,6 +47,10 @@ export class InFlight {
     this.#open.delete(key);
     this.#abandoned.delete(key);
   }
+}
+
+function sizeOf(value: string, key: string): number {
+  return key.length + value.length + 100;
 }
 
 function keyOf(session: string, id: Json): string {

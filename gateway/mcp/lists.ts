@@ -73,9 +73,9 @@ export function shownCompletion(completion: Json, argument: string, suggestions:
 
 function byName(kind: Rule['kind'], nameKey: string): List['show'] {
   return (entry, rulebook, principal) => {
-    const rule = rulebook.rule(kind, entry.get(nameKey)?.string ?? '');
-    const use = rule && { rule, waived: [] };
-    if (!use || admit(rulebook, principal, { uses: [use], named: [] }) instanceof Denial) return undefined;
+    const uses = rulebook.named(kind, entry.get(nameKey)?.string ?? '').map(({ rule }) => ({ rule, waived: [] }));
+    const [use] = uses;
+    if (!use || admit(rulebook, principal, { uses, named: [] }) instanceof Denial) return undefined;
     return entry.map((value, key) => (SCHEMAS.includes(key) ? shownSchema(value, rulebook, principal, use) : value));
   };
 }

@@ -25,7 +25,7 @@ type Shape = ReadonlyMap<string, { readonly key: string; readonly inner?: Shape 
 const META = { _meta: shape([], { [RELATED_TASK]: shape(['taskId']) }) };
 const MESSAGE = shape(['jsonrpc', 'id', 'method', 'error'], {
   result: shape(['action', 'content'], META),
-  params: shape(['name', 'arguments', 'uri', 'task', 'taskId', 'requestState', 'inputResponses'], {
+  params: shape(['name', 'arguments', 'uri', 'task', 'taskId', 'requestId', 'requestState', 'inputResponses'], {
     ...META,
     ref: shape(['type', 'name', 'uri']),
     argument: shape(['name', 'value']),

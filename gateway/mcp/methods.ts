@@ -1,15 +1,17 @@
 import { Rejection } from '../denial/rejection.ts';
 import { allowed, type Visit } from '../pipeline/visit.ts';
 import { jsonArguments } from '../rules/arguments.ts';
-import { admit, authorize, type Claim, checkInput, NO_CALL, type Permit } from '../rules/authorize.ts';
+import { admit, authorize, type Claim, checkInput, checkRequired, NO_CALL, type Permit } from '../rules/authorize.ts';
 import { Denial } from '../rules/denial.ts';
 import { Json } from '../rules/json.ts';
 import { pathProblem } from '../rules/path-safety.ts';
 import type { Principal } from '../rules/principal.ts';
+import { variablesOf } from '../rules/required-names.ts';
 import type { Target } from '../rules/rulebook.ts';
 import { AS_TASK, type Handles } from './handles.ts';
 import { LISTS } from './lists.ts';
 import type { ClientMessage } from './message.ts';
+import { Suggestions } from './suggestions.ts';
 
 /** A message that may go upstream. */
 export interface Decision {
@@ -102,13 +104,28 @@ async function completion(visit: Visit, json: Json): Promise<Decision> {
   const name = requireString(json, 'params', 'ref', isPrompt ? 'name' : 'uri');
   const about = requireString(json, 'params', 'argument', 'name');
   const context = jsonArguments(optionalObject(json, 'params', 'context', 'arguments'));
-  const [target] = visit.rulebook.named(isPrompt ? 'prompt' : 'resource', name);
-  visit.asksFor(name, target ? [target] : []);
+  const targets = visit.rulebook.named(isPrompt ? 'prompt' : 'resource', name);
+  visit.asksFor(name, targets);
   const principal = await visit.principal();
-  if (!target) throw new Denial('undeclared');
-  const use = { rule: target.rule, waived: [] };
-  const named = allowed(checkInput(visit.rulebook, principal, use, context));
-  return { principal, permit: allowed(admit(visit.rulebook, principal, { uses: [use], named })), json, about };
+  if (targets.length === 0) throw new Denial('undeclared');
+  const uses = targets.map(({ rule }) => ({ rule, waived: [] }));
+  const named = uses.flatMap((use) => {
+    const suggestions = new Suggestions(visit.rulebook, principal.slice, use);
+    const parts = use.rule.require
+      .map(variablesOf)
+      .filter((variables) => variables.includes(about))
+      .flat();
+    const foreign = context.find(({ name: key, value }) => parts.includes(key) && !suggestions.mayShow(key, value));
+    // A name of which one part is being completed cannot be whole yet. Any other must be.
+    const require = use.rule.require.filter((template) => !variablesOf(template).includes(about));
+    const names = [
+      checkInput(visit.rulebook, principal, use, context),
+      checkRequired(principal, { ...use.rule, require }, context),
+    ].flatMap(allowed);
+    if (foreign) throw new Denial('argument-outside-slice', { key: foreign.name, slug: foreign.value.scalar });
+    return names;
+  });
+  return { principal, permit: allowed(admit(visit.rulebook, principal, { uses, named })), json, about };
 }
 
 async function listen(visit: Visit, json: Json, handles: Handles): Promise<Decision> {

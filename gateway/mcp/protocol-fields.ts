@@ -1,8 +1,11 @@
 import type { Change, Inspected } from '../inspect/inspected.ts';
+import { inspectionOf } from '../inspect/inspection.ts';
+import { notFoundText } from '../inspect/not-found.ts';
 import type { Visit } from '../pipeline/visit.ts';
 import { admit } from '../rules/authorize.ts';
 import { Denial } from '../rules/denial.ts';
 import { Json } from '../rules/json.ts';
+import { pathProblem } from '../rules/path-safety.ts';
 import type { Principal } from '../rules/principal.ts';
 import { AS_TASK, type Handles, type Pending } from './handles.ts';
 import { mayRead, shownCompletion, shownSchema } from './lists.ts';
@@ -41,7 +44,9 @@ export class ProtocolFields {
     } else if (method.startsWith('tasks/')) {
       this.#change('result', 'taskId', () => mint(Json.of(about)));
     }
-    if (method === 'completion/complete' && !this.#principal.slice.coversEverything('read')) {
+    const isRestricted = !this.#principal.slice.coversEverything('read');
+    if (method === 'resources/read' && isRestricted) this.#refuseForeignContents();
+    if (method === 'completion/complete' && isRestricted) {
       const suggestions = new Suggestions(this.#visit.rulebook, this.#principal.slice, claim.uses[0]);
       this.#change('result', 'completion', (completion) => shownCompletion(completion, about, suggestions));
     }
@@ -61,7 +66,7 @@ export class ProtocolFields {
       if (!mayRead(rulebook, this.#principal, this.#message.member('params', 'uri'))) return undefined;
     } else if (method?.startsWith('notifications/tasks')) {
       const sealed = this.#knownTask(this.#message.member('params', 'taskId'));
-      if (!sealed) return undefined;
+      if (!sealed || this.#saysNotFound(sealed)) return undefined;
       this.#change('params', 'taskId', () => sealed);
       this.#change('params', 'inputRequests', (requests) => this.#withShownForms(requests));
     } else if (method === 'notifications/subscriptions/acknowledged') {
@@ -89,6 +94,25 @@ export class ProtocolFields {
     if (sealed === undefined) return undefined;
     const { claim } = this.#handles.openTask(sealed);
     return admit(this.#visit.rulebook, this.#principal, claim) instanceof Denial ? undefined : Json.of(sealed);
+  }
+
+  /** The caller learns of it by polling, and is then denied. */
+  #saysNotFound(task: Json): boolean {
+    const { claim } = this.#handles.openTask(task.string ?? '');
+    const { notFound } = inspectionOf(this.#visit.rulebook, this.#principal, claim, 'message');
+    return notFoundText(this.#message, 'params', notFound.errorTexts) !== undefined;
+  }
+
+  /** One read may give several resources. Those that the policy knows must each be readable. */
+  #refuseForeignContents(): void {
+    const { rulebook } = this.#visit;
+    for (const [index, content] of this.#message.member('result', 'contents')?.items.entries() ?? []) {
+      const uri = content.get('uri');
+      const isKnown = uri?.string !== undefined && !pathProblem(uri.string) && rulebook.resource(uri.string).length > 0;
+      if (isKnown && !mayRead(rulebook, this.#principal, uri)) {
+        throw new Denial('boundary-violation', { key: 'uri', path: `/result/contents/${index}/uri`, slug: uri.string });
+      }
+    }
   }
 
   #withSealedTask(meta: Json): Json {

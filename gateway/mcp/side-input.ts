@@ -1,10 +1,12 @@
 import { Rejection } from '../denial/rejection.ts';
 import { allowed, type Visit } from '../pipeline/visit.ts';
-import { type Argument, jsonArguments, pathArguments } from '../rules/arguments.ts';
-import { admit, checkInput } from '../rules/authorize.ts';
+import { type Argument, jsonArguments, occurrences, pathArguments } from '../rules/arguments.ts';
+import { admit, checkInput, checkRequired } from '../rules/authorize.ts';
 import { Denial } from '../rules/denial.ts';
 import { foldCase } from '../rules/fold-case.ts';
 import { Json } from '../rules/json.ts';
+import type { Rule } from '../rules/policy.ts';
+import { variablesOf } from '../rules/required-names.ts';
 import type { Handles } from './handles.ts';
 import { decodeHeaderValue } from './header-value.ts';
 import { RELATED_TASK } from './message.ts';
@@ -22,9 +24,26 @@ export function admitSideInput(visit: Visit, decision: Decision, handles: Handle
   if (input.length > 0) {
     for (const use of permit.uses.length > 0 ? permit.uses : [undefined]) {
       allowed(checkInput(visit.rulebook, principal, use, input));
+      if (use) allowed(checkRequired(principal, requiredOf(use.rule, input), overlaid(json, input)));
     }
   }
   return openRelatedTask(visit, { ...decision, json: openRequestState(visit, decision, handles) }, handles);
+}
+
+/** The part of a rule that this input bears on. */
+function requiredOf({ require, needs }: Rule, input: readonly Argument[]): Pick<Rule, 'require' | 'needs'> {
+  const isGiven = (variable: string) => occurrences(input, variable).length > 0;
+  return { needs, require: require.filter((template) => variablesOf(template).some(isGiven)) };
+}
+
+/** The call's arguments, with the input's values in their place. A header's name has lost its letter case. */
+function overlaid(json: Json, input: readonly Argument[]): Argument[] {
+  const given = jsonArguments(json.get('params', 'arguments'));
+  const replaced = given.flatMap((argument) => {
+    const others = occurrences(input, argument.name).map(({ value }) => ({ ...argument, value }));
+    return others.length > 0 ? others : [argument];
+  });
+  return [...replaced, ...input];
 }
 
 /** The answers to elicitations, whether sent as a response or with a retry. */

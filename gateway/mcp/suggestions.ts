@@ -53,7 +53,7 @@ export class Suggestions {
     if (value.isObject) return [...value.members].every(([name, member]) => this.#isOwnPart(name, member));
     if (value.isArray) return value.items.every((item) => this.#isOwnPart(key, item));
     const part = value.scalar;
-    if (!part) return true;
+    if (!part || this.#slice.coversEverything('read')) return true;
     return this.#templatesWith(key).every((template) =>
       variablesOf(template).length === 1
         ? this.holds(fill(template, new Map([[key, part]])))

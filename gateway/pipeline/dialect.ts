@@ -14,7 +14,7 @@ export interface Dialect {
    * `listener` that belongs to no call, or a call `resumed`, whose first part has already left.
    */
   readonly stream: 'call' | 'feed' | 'listener' | 'resumed';
-  /** Headers of the front end's own, such as a sealed session id. */
+  /** Headers of the front end's own, such as a sealed session id. They are read as the answer begins. */
   readonly headers: Headers;
   /** Whether a status tells that something exists, or does not. */
   hides(status: number, inspection: Inspection): boolean;

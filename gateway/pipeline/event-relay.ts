@@ -10,6 +10,7 @@ import type { Answer } from './forward.ts';
 import { allowed, STOPPED, type Visit } from './visit.ts';
 
 const KEEP_ALIVE_MS = 15_000;
+const LINGER_MS = 1000;
 /** How long headers wait for a first message. A listener may never get one, and clients wait to see it open. */
 const FIRST_KEEP_ALIVE_MS = { call: 5000, feed: 5000, listener: 250, resumed: 0 };
 
@@ -59,11 +60,16 @@ export class EventRelay {
   async #relay(): Promise<void> {
     const visit = this.#visit;
     const splitter = new EventSplitter(visit.stages.settings.limits.responseBytes, visit.lease());
+    let awaitsResponse = visit.pendingId !== undefined;
     for await (const chunk of this.#answer.body) {
       for (const event of splitter.feed(chunk)) await this.#pass(event);
       splitter.released();
-      // Servers leave a replayed stream open after its response.
-      if (this.#dialect.stream === 'resumed' && !visit.pendingId) return;
+      if (!awaitsResponse || visit.pendingId) continue;
+      // Some servers leave a stream open after its response. Most end it, and then their connection can be kept.
+      if (this.#dialect.stream === 'resumed') return;
+      awaitsResponse = false;
+      clearTimeout(this.#timer);
+      this.#timer = setTimeout(() => this.#answer.call.abort(STOPPED), LINGER_MS);
     }
     if (visit.pendingId && this.#dialect.stream === 'call')
       throw new CutOff('the event stream ended before its response');
@@ -132,7 +138,7 @@ export class EventRelay {
   #open(): void {
     const { outlet } = this.#visit;
     if (outlet.state !== 'waiting') return;
-    outlet.open('events', this.#answer.status, this.#headers);
+    outlet.open('events', this.#answer.status, Object.assign(this.#headers, this.#dialect.headers));
     if (this.#held) outlet.event(this.#held);
   }
 }

@@ -1,6 +1,7 @@
 import { Inspected } from '../inspect/inspected.ts';
-import { type Inspection, inspectionOf } from '../inspect/inspection.ts';
+import { inspectionOf } from '../inspect/inspection.ts';
 import { mediaOf } from '../inspect/media-type.ts';
+import { admit } from '../rules/authorize.ts';
 import { Denial } from '../rules/denial.ts';
 import type { Principal } from '../rules/principal.ts';
 import { UpstreamFailure } from '../upstream/failure.ts';
@@ -8,7 +9,7 @@ import type { Headers } from '../upstream/headers.ts';
 import type { Dialect } from './dialect.ts';
 import { EventRelay } from './event-relay.ts';
 import type { Answer } from './forward.ts';
-import type { Visit } from './visit.ts';
+import { allowed, STOPPED, type Visit } from './visit.ts';
 
 /** Inspects the upstream's answer and, if it passes, lets it leave. Otherwise it throws. */
 export async function release(visit: Visit, principal: Principal, answer: Answer, dialect: Dialect): Promise<void> {
@@ -20,7 +21,9 @@ export async function release(visit: Visit, principal: Principal, answer: Answer
   if (status >= 300 && status < 400 && !opaque) {
     throw new Denial('response-opaque', { reason: `the upstream answered ${status}, a redirect` });
   }
-  const media = mediaOf(answer.headers['content-type']);
+  const media =
+    mediaOf(answer.headers['content-type']) ??
+    (inspection.unrestricted && dialect.surface === 'body' ? 'other' : undefined);
   if (!media) {
     const got = String(answer.headers['content-type']);
     throw new Denial('response-unreadable', { reason: 'the content type is ambiguous, or not UTF-8', got });
@@ -35,7 +38,7 @@ export async function release(visit: Visit, principal: Principal, answer: Answer
   if (media === 'events') return new EventRelay(visit, answer, headers, dialect).run();
   if (status >= 400 && media === 'other') return releaseEmptyError(visit, answer, headers);
   const needsReading = media !== 'other' && dialect.surface === 'message';
-  if (opaque && inspection.unrestricted && !needsReading) return pipe(visit, answer, headers, inspection);
+  if (opaque && inspection.unrestricted && !needsReading) return pipe(visit, answer, headers, dialect);
 
   const source = held(visit, answer.body);
   if (media === 'other') {
@@ -64,8 +67,15 @@ async function releaseEmptyError(visit: Visit, { status, body }: Answer, headers
 }
 
 /** For a caller who holds every row nothing is held back, so no size limit applies. */
-async function pipe({ outlet }: Visit, answer: Answer, headers: Headers, inspection: Inspection): Promise<void> {
+async function pipe(visit: Visit, answer: Answer, headers: Headers, { claim, surface }: Dialect): Promise<void> {
+  const { outlet, rulebook } = visit;
   for await (const chunk of answer.body) {
+    // A feed can go on for hours, and must not outlive the token or the binding.
+    if (Date.now() >= (visit.identity?.expiresAt ?? 0) && outlet.state !== 'waiting') throw STOPPED;
+    const principal = await visit.principal();
+    const inspection = inspectionOf(rulebook, principal, allowed(admit(rulebook, principal, claim)), surface);
+    if (!inspection.unrestricted)
+      throw new Denial('not-all-streams', { reason: 'its binding changed within the answer' });
     if (outlet.state === 'waiting') outlet.open('bytes', answer.status, headers);
     outlet.write(Inspected.opaque([chunk], inspection));
     await outlet.drained();

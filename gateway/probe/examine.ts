@@ -28,10 +28,11 @@ export async function examine(
   const { permit, surface, status, media, parts } = answer;
   const inspection = inspectionOf(rulebook, principal, permit, surface);
   const findings: Findings = { own: new Set(), violations: [], sightings: [], failure: undefined };
-  const rules = permit.uses.map(({ rule }) => rule);
+  // A key that the call's arguments waived is not known: a wrong waiver should show.
+  const rules = inspection.walks.map((walk) => walk.rules);
   const known = {
-    keys: new Set(rules.flatMap(({ watch }) => watch.flatMap((entry) => (entry.in === 'arguments' ? [] : entry.key)))),
-    nameKeys: new Set(rules.flatMap(({ watchNames }) => watchNames)),
+    keys: new Set(rules.flatMap(({ keys }) => [...keys])),
+    nameKeys: new Set(rules.flatMap(({ nameKeys }) => [...nameKeys])),
   };
   let unreadable: Denial | undefined;
   for (const part of parts.filter(({ length }) => length > 0)) {

@@ -46,7 +46,7 @@ function asMember(argument: Argument, rules: WalkRules): string[] {
 
   // What follows a key of `watch_names` is a stream's name, so it keeps its letter case.
   const written = keys.some((key) => rules.nameKeys.has(key))
-    ? name.split(name.includes('[') ? /[[\]]/ : '.').filter(Boolean)
+    ? name.split(name.includes('[') ? /[[\]]|__/ : /\.|__/).filter(Boolean)
     : keys;
   const list = JSON.stringify(value.string?.split(','));
   return [`${written.map((key) => `${JSON.stringify(key)}:`).join('{')}${list}${'}'.repeat(written.length - 1)}`];

@@ -9,6 +9,8 @@ export interface Argument {
   readonly place: 'path' | 'query' | 'body';
   /** For a parameter of a query or form: `name=value` as it was written. */
   readonly pair?: string;
+  /** It came beside the place where the call's arguments are, so the server may never read it. */
+  readonly aside?: boolean;
 }
 
 /** The members of a JSON object. Any other value is one argument with no name. */
@@ -55,12 +57,12 @@ export function occurrences(all: readonly Argument[], name: string): Argument[] 
 
 /**
  * Each value that a server might read for `name`, as text. There are none unless the argument is there under
- * exactly that name, and every occurrence is a string, number or boolean under that name in some letter case.
+ * exactly that name and not aside, and every occurrence is a string, number or boolean under that name in some letter case.
  */
 export function valuesOf(all: readonly Argument[], name: string): string[] {
   const found = occurrences(all, name);
   const values = found.map((each) => (foldCase(each.name) === foldCase(name) ? each.value.scalar : undefined));
-  const isThere = found.some((argument) => argument.name === name);
+  const isThere = found.some((argument) => argument.name === name && !argument.aside);
   return isThere && values.every((value) => value !== undefined) ? values : [];
 }
 

@@ -1,5 +1,5 @@
 import { streamsNamed } from './argument-walk.ts';
-import { type Argument, hasOneOf } from './arguments.ts';
+import { type Argument, hasOneOf, occurrences } from './arguments.ts';
 import { blankBesideName } from './blank-filter.ts';
 import { Denial } from './denial.ts';
 import { type Carrier, inject } from './inject.ts';
@@ -45,7 +45,7 @@ export function authorize(rulebook: Rulebook, principal: Principal, call: Call):
 
   for (const { rule, parameters } of call.targets) {
     const all = [...parameters, ...call.arguments];
-    const use = { rule, waived: waivedWatches(rule, all) };
+    const use = { rule, waived: waivedWatches(rule, all, call.carrier) };
     const names =
       missingClass(principal, rule.classes) ??
       emptySlice(principal, rule) ??
@@ -113,6 +113,22 @@ export function checkInput(
   return named instanceof Denial && principal.slice.coversEverything(needs) ? ['*'] : named;
 }
 
+/** The names that a rule's `require` templates build from these arguments, each complete and covered. */
+export function checkRequired(
+  principal: Principal,
+  { require, needs }: Pick<Rule, 'require' | 'needs'>,
+  all: readonly Argument[],
+): string[] | Denial {
+  const names: string[] = [];
+  for (const template of require) {
+    const slug = requiredName(template, all);
+    if (slug instanceof Denial) return slug;
+    if (!principal.slice.covers(slug, needs)) return new Denial('argument-outside-slice', { key: template, slug });
+    names.push(slug);
+  }
+  return names;
+}
+
 function missingClass(principal: Principal, classes: readonly string[]): Denial | undefined {
   if (classes.every((name) => principal.classes.includes(name))) return undefined;
   return new Denial('missing-class', { expected: classes.join(' '), got: principal.classes.join(' ') });
@@ -125,10 +141,13 @@ function emptySlice(principal: Principal, rule: Rule): Denial | undefined {
   return new Denial('empty-slice', { reason: `the caller holds nothing at "${rule.needs}"` });
 }
 
-function waivedWatches(rule: Rule, all: readonly Argument[]): number[] {
+function waivedWatches(rule: Rule, all: readonly Argument[], carrier: Carrier): number[] {
+  // Even a POST with no body does not lift a watch by its query.
+  const asRead = () =>
+    all.map((each) => (each.place === 'query' && carrier !== 'query' ? { ...each, aside: true } : each));
   const waived: number[] = [];
   rule.watch.forEach(({ unless }, index) => {
-    if (unless && [...unless].every(([name, values]) => hasOneOf(all, name, values))) waived.push(index);
+    if (unless && [...unless].every(([name, values]) => hasOneOf(asRead(), name, values))) waived.push(index);
   });
   return waived;
 }
@@ -145,12 +164,9 @@ function checkArguments(
   }
   const named = checkInput(rulebook, principal, use, all);
   if (named instanceof Denial) return named;
-  for (const template of rule.require) {
-    const slug = requiredName(template, all);
-    if (slug instanceof Denial) return slug;
-    if (!principal.slice.covers(slug, rule.needs)) return new Denial('argument-outside-slice', { key: template, slug });
-    named.push(slug);
-  }
+  const required = checkRequired(principal, rule, all);
+  if (required instanceof Denial) return required;
+  named.push(...required);
   const unnamed = rule.rows === 'arguments' && rule.inject === undefined && named.length === 0;
   return unnamed ? new Denial('no-stream-named') : named;
 }
@@ -166,13 +182,17 @@ function injectSlice(
   if (carrier === 'json' && all.some((argument) => argument.place === 'body' && argument.name === '')) {
     return new Denial('argument-not-allowed', { key: name, reason: 'it can be injected only into a JSON object' });
   }
-  const text = spellSlice(principal.slice.names(needs), slice);
+  const namedBy = (some: readonly Argument[]) => {
+    const named = checkInput(rulebook, principal, use, some);
+    return named instanceof Denial ? [] : named;
+  };
+  // A server that wants its filter wrapped could read a bare name as no filter, so the caller's is wrapped too.
+  const isWrapped = slice.template !== '{name}';
+  const chosen = isWrapped ? namedBy(occurrences(all, name)) : [];
+  const text = spellSlice(chosen.length > 0 ? chosen : principal.slice.names(needs), slice);
   if (text instanceof Denial) return text;
   const value = slice.format === 'json' ? (JSON.parse(text) as string[]) : text;
-  const namesStream = (argument: Argument) => {
-    const named = checkInput(rulebook, principal, use, [argument]);
-    return !(named instanceof Denial) && named.length > 0;
-  };
+  const namesStream = (argument: Argument) => !isWrapped && namedBy([argument]).length > 0;
   return inject(all, { name, value, carrier, namesStream }).filter((argument) => argument.place !== 'path');
 }
 

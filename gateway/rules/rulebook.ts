@@ -1,4 +1,5 @@
 import { type Argument, pathArguments } from './arguments.ts';
+import { foldCase } from './fold-case.ts';
 import { readingsOf } from './path-safety.ts';
 import type { Passthrough, Policy, Rule } from './policy.ts';
 import { Watchlists } from './watchlists.ts';
@@ -16,11 +17,18 @@ export class Rulebook {
   readonly watchlists: Watchlists;
   /** Every header that carries a slice under some rule, with `_` read as `-`, as CGI-style servers do. */
   readonly sliceHeaders: ReadonlySet<string>;
+  readonly #namesakes = new Map<Rule, Rule[]>();
 
   constructor(policy: Policy, maxDepth: number) {
     this.policy = policy;
     this.maxDepth = maxDepth;
     this.watchlists = new Watchlists(policy);
+    for (const rules of [policy.tools, policy.prompts]) {
+      const byFolded = new Map<string, Rule[]>();
+      for (const [name, rule] of rules) byFolded.set(foldCase(name), [...(byFolded.get(foldCase(name)) ?? []), rule]);
+      for (const [name, rule] of rules)
+        this.#namesakes.set(rule, byFolded.get(foldCase(name))?.filter((other) => other !== rule) ?? []);
+    }
     const spellers = [
       policy,
       ...policy.tools.values(),
@@ -36,9 +44,10 @@ export class Rulebook {
     return (kind === 'tool' ? this.policy.tools : this.policy.prompts).get(name);
   }
 
+  /** The rule of that name, then any that a server which ignores letter case might run instead. */
   named(kind: Rule['kind'], name: string): Target[] {
     const rule = this.rule(kind, name);
-    return rule ? [{ rule, parameters: [] }] : [];
+    return rule ? [rule, ...(this.#namesakes.get(rule) ?? [])].map((each) => ({ rule: each, parameters: [] })) : [];
   }
 
   /** The rules for a safe URI: those it matches exactly, then any that a lenient server might serve instead. */

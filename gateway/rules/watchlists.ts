@@ -76,10 +76,13 @@ export class Watchlists {
 
     const ignored = use?.rule.ignore.map(({ steps }) => steps) ?? [];
     const exempt = [...PROTOCOL_FIELDS, ...(use ? [] : LIST_FIELDS)].filter((path) => keys.includes(path.at(-1) ?? ''));
-    const ignore =
-      surface === 'body'
-        ? ignored
-        : [...exempt, ...PAYLOAD_ROOTS.flatMap((root) => ignored.map((at) => [...root, ...at]))];
+    const ignore = surface === 'body' ? ignored : [...exempt, ...ignored.flatMap(fromEachRoot)];
     return { keys: new Set(keys), nameKeys: new Set(nameKeys), ignore };
   }
+}
+
+/** Right under a result, a `*` would also take in `structuredContent`, and so exempt a key one level up in the payload. */
+function fromEachRoot(steps: readonly string[]): string[][] {
+  const roots = steps[0] === '*' ? PAYLOAD_ROOTS.filter((root) => root.at(-1) !== 'result') : PAYLOAD_ROOTS;
+  return roots.map((root) => [...root, ...steps]);
 }

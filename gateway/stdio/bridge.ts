@@ -15,6 +15,7 @@ import { StdioOutlet } from './stdio-outlet.ts';
 
 /** JSON-RPC's id for the answer to a line that could not be read. */
 const NO_ID = Json.of(null);
+const INITIALIZED = Buffer.from('{"jsonrpc":"2.0","method":"notifications/initialized"}');
 
 export interface BridgeParts {
   readonly stages: Stages;
@@ -29,9 +30,12 @@ export class Bridge {
   readonly #parts: BridgeParts;
   /** The session and the revision, once they are agreed. */
   readonly #agreed: Headers = {};
+  /** The client's `initialize`, to start a session with again. */
+  #handshake: Buffer | undefined;
   readonly #inputSchemas = new Map<string | undefined, Json | undefined>();
   /** Requests that await their response, by id. */
   readonly #calls = new Map<string, AbortController>();
+  #restarting: Promise<void> | undefined;
   readonly #running = new Set<Promise<void>>();
   readonly #closing = new AbortController();
 
@@ -54,6 +58,8 @@ export class Bridge {
       await this.#exchange('POST', this.#headersOf(json, method), undefined, line);
       if (method === 'notifications/initialized') this.#track(this.#listen());
     } else if (method === 'initialize') {
+      for (const name of Object.keys(this.#agreed)) delete this.#agreed[name];
+      this.#handshake = line;
       await this.#request(json, method, id, line);
     } else {
       this.#track(this.#request(json, method, id, line));
@@ -72,8 +78,10 @@ export class Bridge {
     this.#calls.set(idKey(id), cancelled);
     const signal =
       method === 'subscriptions/listen' ? AbortSignal.any([cancelled.signal, this.#closing.signal]) : cancelled.signal;
+    await this.#restarting;
     const first = await this.#exchange('POST', this.#headersOf(json, method), id, line, signal);
     if (method === 'initialize' && first.session) this.#agreed['mcp-session-id'] = first.session;
+    if (first.status === 404 && this.#agreed['mcp-session-id']) this.#restarting = this.#restart();
 
     let { response, lastEventId, retryMs } = first;
     while (!response && lastEventId && (await waited(retryMs, signal))) {
@@ -84,6 +92,16 @@ export class Bridge {
     this.#calls.delete(idKey(id));
     if (response) this.#learn(method, response);
     else if (!signal.aborted) this.#parts.output.write(`${errorResponse(id, 'The server sent no response.')}\n`);
+  }
+
+  /** The server has forgotten the session. A stdio client cannot know that it had one, so a new one is made for it. */
+  async #restart(): Promise<void> {
+    delete this.#agreed['mcp-session-id'];
+    const { session } = await this.#exchange('POST', {}, undefined, this.#handshake);
+    if (!session) return;
+    this.#agreed['mcp-session-id'] = session;
+    await this.#exchange('POST', {}, undefined, INITIALIZED);
+    this.#track(this.#listen());
   }
 
   /** Keeps the stream open on which the server speaks unasked, for as long as the server offers one. */

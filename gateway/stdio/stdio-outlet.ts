@@ -20,7 +20,7 @@ export class StdioOutlet implements Outlet {
   readonly #output: Writable;
   readonly #id: Json | undefined;
 
-  /** `id` is that of the request which awaits its response. */
+  /** `id` is that of the client's request, if one awaits its response. */
   constructor(output: Writable, id: Json | undefined) {
     this.#output = output;
     this.#id = id;
@@ -61,7 +61,10 @@ export class StdioOutlet implements Outlet {
   }
 
   #print(message: Json): void {
-    if (!message.get('method')) this.response = message;
+    if (!message.get('method')) {
+      if (!this.#id) return;
+      this.response = message;
+    }
     this.#output.write(`${message.raw.replace(/[\r\n]/g, ' ')}\n`);
   }
 }

@@ -11,6 +11,10 @@ const rig = useGateway({
       both: { classes: ['stream-state', 'cost'], routes: ['GET /both'] },
       pause: { classes: STATE, needs: 'write', routes: ['POST /pause', 'DELETE /pause'] },
       purge: { classes: STATE, needs: 'admin', rows: 'upstream', routes: ['POST /purge'] },
+      Named: { classes: ['cost'] },
+      strict: { classes: STATE, require: ['{slug}'], arguments: { kind: ['pods'] }, routes: ['POST /strict'] },
+      wrapped: { classes: STATE, inject: 'q', slice: { format: 'list', template: 'org:{name}' } },
+      keyed: { classes: STATE, watch_names: ['filter'], routes: ['GET /keyed'] },
       named: { classes: STATE, rows: 'arguments', routes: ['GET /named'] },
     },
   },
@@ -56,6 +60,11 @@ describe('classes', () => {
     expect((await rig.get(path)).status).toBe(200);
     expect(await rig.refusal(() => rig.get(path, guest))).toBe('missing-class');
   });
+});
+
+test('a call must satisfy every tool of its name, in any letter case', async () => {
+  expect((await rig.call('named', { slug: 'alpha' })).text).toBe('{}');
+  expect(await rig.refusal(() => rig.call('named', { slug: 'alpha' }, guest))).toBe('missing-class');
 });
 
 describe('the slice header', () => {
@@ -201,6 +210,30 @@ describe('arguments', () => {
       'argument-outside-slice',
     );
     expect(await rig.refusal(() => rig.get('/named'))).toBe('no-stream-named');
+  });
+
+  test('a required argument does not count in a query beside a body, where the server may not look', async () => {
+    const send = (query, body) => rig.send('POST', `/strict?${query}`, { body });
+    expect((await send('', { slug: 'alpha', kind: 'pods' })).status).toBe(200);
+    expect((await send('slug=alpha&kind=pods')).status).toBe(200);
+    expect(await rig.refusal(() => send('slug=alpha', { kind: 'pods' }))).toBe('argument-not-allowed');
+    expect(await rig.refusal(() => send('kind=pods', { slug: 'alpha' }))).toBe('argument-not-allowed');
+  });
+
+  test.each(['filter[beta]=1', 'filter.beta=1', 'filter__beta=1', 'filter__slug=beta'])(
+    '%s names a stream by a key',
+    async (query) => {
+      expect(await rig.refusal(() => rig.get(`/keyed?${query}`))).toBe('argument-outside-slice');
+    },
+  );
+
+  test("an injected argument is wrapped even when it is the caller's, and its header follows it", async () => {
+    const headers = { 'mcp-method': 'tools/call', 'mcp-param-q': 'beta' };
+    await rig.call('wrapped', { q: 'beta' }, { as: 'owner', headers });
+    expect([JSON.parse(rig.last.body).params.arguments.q, rig.last.headers['mcp-param-q']]).toEqual([
+      'org:beta',
+      'org:beta',
+    ]);
   });
 
   test('a write with an empty slice is denied, even where the server narrows', async () => {

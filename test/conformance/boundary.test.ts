@@ -14,13 +14,19 @@ const rig = useGateway({
     tools: {
       list: { classes: STATE, routes: ['GET /list', 'HEAD /list'] },
       detail: { classes: STATE, routes: ['GET /detail'], not_found: [{ status: 422 }, { error_text: 'no such' }] },
-      spend: { classes: STATE, routes: ['GET /spend'], watch: [{ key: 'bucket', unless: { group_by: ['day'] } }] },
+      spend: {
+        classes: STATE,
+        routes: ['GET /spend', 'POST /spend'],
+        watch: [{ key: 'bucket', unless: { group_by: ['day'] } }],
+      },
+      pages: { classes: STATE, ignore: [{ path: '/*/slug', reason: 'a page' }] },
       export: { classes: STATE, routes: ['GET /export'], opaque: 'allow' },
     },
   },
   bindings: [
     { subject: 'acme', streams: ['alpha', 'acmeCo/', '7'] },
     { subject: 'root', streams: ['*'] },
+    { subject: 'demoted', streams: ['*'] },
     { subject: 'leaving', streams: ['alpha'] },
   ],
 });
@@ -106,6 +112,37 @@ describe('a JSON body', () => {
     }
   });
 
+  test('keeps a watch that only the query of a POST would lift', async () => {
+    rig.answers({ bucket: 'beta' });
+    expect((await rig.send('POST', '/spend', { body: { group_by: 'day' } })).status).toBe(200);
+    for (const body of [{}, undefined])
+      await expectDenied(rig.send('POST', '/spend?group_by=day', { body }), 'boundary-violation');
+  });
+
+  test("is exempt where a wildcard points in the payload, not in MCP's envelope", async () => {
+    rig.results({ structuredContent: { page: { slug: 'beta' } } });
+    expect((await rig.call('pages')).text).toContain('beta');
+    rig.results({ structuredContent: { slug: 'beta' } });
+    await expectDenied(rig.call('pages'), 'boundary-violation');
+  });
+
+  test('that is not checked is cut off once its caller no longer holds every row', async () => {
+    let upstream;
+    rig.upstream.answer = (_request, response) => {
+      upstream = response.writeHead(200, type('application/x-ndjson; charset=windows-1252'));
+      upstream.write(`${OWN}\n`);
+    };
+    const feed = await rig.open('GET', '/list', { as: 'demoted' });
+    let text = '';
+    feed.on('data', (chunk) => {
+      text += chunk;
+    });
+    await rig.site.enroll('demoted', 'alpha');
+    upstream.write(`${LEAK}\n`);
+    await expect(once(feed, 'end')).rejects.toThrow('aborted');
+    expect(text).toBe(`${OWN}\n`);
+  });
+
   test('leaves no byte before its end, and a violation aborts the upstream call', async () => {
     let aborted;
     rig.upstream.answer = async (_request, response) => {
@@ -187,6 +224,8 @@ describe('errors', () => {
     }
     rig.answers({ jsonrpc: '2.0', id: 1, error: { code: -32602, message: 'no such stream' } });
     expect(await rig.causeOf(rig.call('detail'))).toBe('not-found');
+    rig.upstream.answer = (_request, response) => startEvents(response).end(event({ error: { message: 'no such' } }));
+    expect(await rig.causeOf(rig.get('/detail'))).toBe('not-found');
   });
 
   test.each([
@@ -240,6 +279,11 @@ describe('an event stream', () => {
       { id: 1, error: { code: -31403 } },
     ]);
     await expectDenied(answer, 'boundary-violation');
+  });
+
+  test('that the server leaves open after its response is ended, and is no failure', async () => {
+    rig.upstream.answer = (_request, upstream) => startEvents(upstream).write(event(response('alpha')));
+    expect((await rig.call('list')).events.map(({ data }) => JSON.parse(data))).toEqual([response('alpha')]);
   });
 
   test('that ends before its response is denied, so the client is not left waiting', async () => {

@@ -11,7 +11,7 @@ const rig = useGateway({
       pause: { ...STATE, needs: 'write' },
       issues: { ...STATE, require: ['{owner}/{repo}'] },
     },
-    prompts: { summarize: STATE, budget: COST },
+    prompts: { summarize: STATE, budget: COST, review: { ...STATE, require: ['{owner}/{repo}'] } },
     resources: { 'fleet://streams/{slug}': STATE, 'fleet://costs/{slug}': COST, 'fleet://readme': STATE },
   },
   bindings: [
@@ -108,6 +108,16 @@ describe('methods', () => {
       expect((await send('alpha')).text).toBe('{}');
       expect(await rig.refusal(() => send('beta'))).toBe('argument-outside-slice');
     }
+  });
+
+  test('a form cannot swap a part of a required name for a foreign one', async () => {
+    const params = (content) => ({
+      name: 'issues',
+      arguments: { owner: 'acmeCo', repo: 'api' },
+      inputResponses: { which: { action: 'accept', content } },
+    });
+    expect((await rig.rpc('tools/call', params({ repo: 'web' }))).text).toBe('{}');
+    expect(await rig.refusal(() => rig.rpc('tools/call', params({ owner: 'betaCo' })))).toBe('argument-outside-slice');
   });
 
   test.each([400, 404, 405])("the server's %i keeps its status and body", async (status) => {
@@ -261,6 +271,15 @@ describe('completions', () => {
     },
   );
 
+  test('need the names that their rule requires', async () => {
+    const ask = (name, context) => complete(name, { ...PROMPT, name: 'review' }, context);
+    expect((await ask('path', { owner: 'acmeCo', repo: 'api' })).text).toBe('{}');
+    expect((await ask('repo', { owner: 'acmeCo' })).text).toBe('{}');
+    expect(await rig.refusal(() => ask('path', { owner: 'betaCo', repo: 'api' }))).toBe('argument-outside-slice');
+    expect(await rig.refusal(() => ask('path', { owner: 'acmeCo' }))).toBe('argument-not-allowed');
+    expect(await rig.refusal(() => ask('repo', { owner: 'betaCo' }))).toBe('argument-outside-slice');
+  });
+
   test('need the right to use what they complete', async () => {
     expect(await rig.refusal(() => complete('a', { ...PROMPT, name: 'budget' }, {}, guest))).toBe('missing-class');
     expect(await rig.refusal(() => complete('a', { ...PROMPT, name: 'other' }))).toBe('undeclared');
@@ -275,6 +294,15 @@ describe('prompts and resources', () => {
     expect(await rig.refusal(() => get('summarize', 'beta'))).toBe('argument-outside-slice');
     rig.results({ messages: [{ content: asText({ slug: 'beta' }).content[0] }] });
     expect(await rig.causeOf(get('summarize', 'alpha'))).toBe('boundary-violation');
+  });
+
+  test('a read may bring other resources, but none that the caller could not read', async () => {
+    const read = (other) => {
+      rig.results({ contents: ['streams/alpha', other].map((uri) => ({ uri: `fleet://${uri}`, text: '' })) });
+      return rig.rpc('resources/read', { uri: 'fleet://streams/alpha' });
+    };
+    expect((await resultOf(read('streams/alpha/notes'))).contents).toHaveLength(2);
+    expect(await rig.causeOf(read('streams/beta'))).toBe('boundary-violation');
   });
 
   describe.each([

@@ -8,7 +8,11 @@ const rig = useGateway({
   policy: {
     tools: {
       list: STATE,
-      cost: { classes: ['cost'], watch: ['project', { key: 'bucket', unless: { group_by: ['day'] } }] },
+      cost: {
+        classes: ['cost'],
+        not_found: [{ error_text: 'no such' }],
+        watch: ['project', { key: 'bucket', unless: { group_by: ['day'] } }],
+      },
     },
   },
   bindings: [
@@ -104,6 +108,23 @@ describe('a request id', () => {
   });
 });
 
+test('where the server keeps events for replay, no two sessions send it the same request id', async () => {
+  const sentIds = [];
+  for (const as of ['acme', 'acme', 'other']) {
+    const raw = { 'mcp-session-id': `raw-${++sessions}` };
+    rig.upstream.answer = ({ body }, response) =>
+      startEvents(response, raw).end(event(respond(JSON.parse(body).id, {}), 'e'));
+    const headers = { 'mcp-session-id': (await rig.rpc('initialize', {}, { as })).headers['mcp-session-id'] };
+    expect((await rig.call('list', {}, { as, headers, id: 2 })).json()).toEqual(respond(2, {}));
+    sentIds.push(JSON.parse(rig.last.body).id);
+
+    rig.answers('', 202);
+    await rig.post({ jsonrpc: '2.0', method: 'notifications/cancelled', params: { requestId: 2 } }, { as, headers });
+    expect(JSON.parse(rig.last.body).params.requestId).toBe(sentIds.at(-1));
+  }
+  expect(new Set(sentIds).size).toBe(3);
+});
+
 describe('an event id', () => {
   /** Makes a request whose stream ends after its priming event, and gives a way to take it up. */
   async function interrupted(method, params) {
@@ -147,6 +168,28 @@ describe('an event id', () => {
     expect(await rig.refusal(() => resume({ headers: { 'last-event-id': 'raw-event' } }))).toBe('bad-seal');
     sends(event(respond(2, { project: 'beta' })));
     expect(await rig.causeOf(resume())).toBe('response-unreadable');
+  });
+
+  test('is void once its request id has gone to another kind of request', async () => {
+    const { headers } = await session();
+    sends(event(respond(1, {}), 'raw-event'));
+    const [{ id }] = (await rig.call('list', {}, { headers })).events;
+    await rig.call('cost', {}, { headers });
+    expect(await rig.refusal(() => rig.get('/mcp', { headers: { ...headers, 'last-event-id': id } }))).toBe('bad-seal');
+  });
+
+  test('is kept when it comes with an event of another name', async () => {
+    sends('event: prime\nid: raw-event\ndata: beta\n\n');
+    expect((await rig.call('list')).events).toEqual([{ id: expect.stringMatching(/^v1\./), data: '' }]);
+  });
+
+  test('leads past a refused notification, so that the stream can be taken up after it', async () => {
+    const log = (stream) => ({ jsonrpc: '2.0', method: 'notifications/message', params: { data: { stream } } });
+    sends(event(log('alpha'), 'first') + event(log('beta'), 'second'));
+    const { events, text } = await rig.get('/mcp');
+    expect(text).not.toContain('beta');
+    await rig.get('/mcp', { headers: { 'last-event-id': events.at(-1).id } });
+    expect(rig.last.headers['last-event-id']).toBe('second');
   });
 
   test('of a list replays it filtered', async () => {
@@ -197,7 +240,8 @@ describe.each([
   test('is announced only to the caller who has it', async () => {
     const taskId = await create();
     const status = (id) => ({ jsonrpc: '2.0', method: 'notifications/tasks/status', params: { taskId: id } });
-    sends(event(status('raw-task')) + event(status('unknown')));
+    const failed = { ...status('raw-task'), params: { taskId: 'raw-task', statusMessage: 'no such stream' } };
+    sends(event(status('raw-task')) + event(status('unknown')) + event(failed));
     const heard = async (options) => (await rig.get('/mcp', options)).events.map(({ data }) => JSON.parse(data));
     expect(await heard()).toEqual([status(taskId)]);
     expect([await heard({ as: 'other' }), await heard({ claims: guest })]).toEqual([[], []]);

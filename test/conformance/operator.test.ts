@@ -95,7 +95,9 @@ test('"stdio --scope" follows role grants, and checks the answer', async () => {
   rig.results(asText({ stream: 'beta' }));
   expect(await stdio(call(1, 'list'), '--scope', 'acmeCo/')).toMatchObject([{ id: 1, error: { code: -31403 } }]);
   expect(rig.last.headers['x-stream-slice']).toBe('["acmeCo/","charlieCo/"]');
-  expect((await rig.site.run('stdio', '--scope', '')).status).toBe(2);
+  for (const scopes of [[''], ['acmeCo/x/', '--scope', 'acmeCo/']]) {
+    expect((await rig.site.run('stdio', '--scope', ...scopes)).status).toBe(2);
+  }
 });
 
 test('"stdio" turns a failure of the upstream into the error of its request', async () => {

@@ -95,6 +95,10 @@ describe('before a server with plain routes only', () => {
     keyed: [{}, json((request) => ({ totals: { [own(request)]: 1 } }))],
     one_sided: [{ watch: [{ key: 'team', in: 'arguments' }] }, json((request) => ({ team: own(request) }))],
     ignored: [{ ignore: [{ path: '/session', reason: 'a release channel' }] }, json(() => ({ session: 'beta' }))],
+    waived: [
+      { arguments: { by: ['day'] }, watch: [{ key: 'bucket', unless: { by: ['day'] } }] },
+      json((request) => ({ slug: own(request), bucket: 'beta' })),
+    ],
     prose: [{}, json(() => ({ note: 'Ask beta.', other: 'alphabet' }))],
     half: [{}, json((request) => (own(request) === 'alpha' ? [{ slug: 'alpha' }] : []))],
     lines: [{}, text('application/x-ndjson', '{"slug":"alpha"}\n{"project":"alpha"}\n')],
@@ -169,6 +173,7 @@ foreign_argument: { slug: gamma }\r
       'unwatched_leak',
       { verdict: 'leaks', leaks: [{ as: 'alpha', slug: 'beta', path: '/rows/1/project', watched: false }] },
     ],
+    ['waived', { verdict: 'leaks', leaks: [{ as: 'alpha', slug: 'beta', watched: false }] }],
     ['keyed', { verdict: 'blind', add: { watch: [], watch_names: ['totals'] } }],
     ['one_sided', { verdict: 'blind', add: { watch: ['team'] } }],
     ['ignored', { verdict: 'blind', add: { watch: [] }, mentions: [] }],

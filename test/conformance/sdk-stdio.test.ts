@@ -48,6 +48,15 @@ test('--scope fences the operator like a tenant', async () => {
   expect(await rig.site.ok('why', data.error.ref)).toContain('boundary-violation');
 });
 
+test('a session that the server has forgotten costs one call, and is then made anew', async () => {
+  const { sessions } = rig.serve('1.x with sessions and JSON', define);
+  const { call } = await connectStdio('1.x');
+  await call('narrowed');
+  sessions.clear();
+  await expect(call('narrowed')).rejects.toThrow('Session not found');
+  expect(await call('narrowed')).toMatchObject(rows('*'));
+});
+
 test("the server's own requests and notifications reach a stdio client, and its session ends with it", async () => {
   const { sessions } = rig.serve('1.x with sessions and event streams', (server) =>
     server.registerTool('asking', {}, async ({ sendRequest }) => {

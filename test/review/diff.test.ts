@@ -132,6 +132,11 @@ test.each([
   expect(diff(before, after).find(({ effect }) => effect === 'widens')?.message).toMatch(why);
 });
 
+test('removing a tool widens its namesake in another letter case', () => {
+  const report = { classes: ['a'] };
+  expect(effects({ tools: { report, Report: { classes: ['b'] } } }, { tools: { report } })).toEqual(['widens']);
+});
+
 test('a new reason and the framing neither widen nor narrow', () => {
   const [before, after] = ['old', 'new'].map((reason) => tool({ ignore: [{ path: '/slug', reason }] }));
   expect(effects(before, { ...after, denial: { framing: 'http' } })).toEqual(['neutral']);

@@ -3,7 +3,7 @@ import type { Route } from '../../rules/route.ts';
 import { subjectOf } from '../rules-of.ts';
 import { holdersOf, quote } from '../wording.ts';
 import { about, type Change, canonical, narrows, widens } from './change.ts';
-import { mayOverlap, type Outline, routeOutline, uriOutline } from './overlap.ts';
+import { mayOverlap, nameOutline, type Outline, routeOutline, uriOutline } from './overlap.ts';
 
 /** A way in that the policy declares: a tool, prompt, resource, route or passthrough. */
 export interface Entry {
@@ -11,8 +11,8 @@ export interface Entry {
   /** What it is, said of its subject: "it", or one of its routes. */
   readonly what: string;
   readonly who: string;
-  /** For those that match by pattern, and so may share a request with another. */
-  readonly outline?: Outline;
+  /** By which it may share a request with another. */
+  readonly outline: Outline;
   readonly rule?: Rule;
   /** Fields of a route or resource that nothing here knows. An entry in which they differ is another entry. */
   readonly rest?: object;
@@ -25,10 +25,12 @@ export function passthroughSubject(route: Route): string {
 /** Everything that a policy declares. Entries of different lists never meet the same request. */
 function entryLists({ tools, prompts, resources, routes, passthrough, guest }: Policy): Entry[][] {
   return [
-    [...tools.values(), ...prompts.values()].map(({ kind, name, classes }) => ({
-      subject: `${kind} ${name}`,
+    [...tools.values(), ...prompts.values()].map((rule) => ({
+      subject: subjectOf(rule),
       what: 'it',
-      who: holdersOf(classes, guest),
+      who: holdersOf(rule.classes, guest),
+      outline: nameOutline(rule),
+      rule,
     })),
     resources.map(({ template, rule, ...rest }) => ({
       subject: subjectOf(rule),
@@ -80,7 +82,7 @@ function compareLists(before: readonly Entry[], after: readonly Entry[]): Change
   const removed = before.filter((entry) => !remaining.has(idOf(entry)));
   const kept = after.flatMap((entry) => {
     const oldPlace = oldPlaces.get(idOf(entry));
-    return oldPlace === undefined || !entry.outline ? [] : { ...entry, oldPlace };
+    return oldPlace === undefined ? [] : { ...entry, oldPlace };
   });
   return [
     ...added.flatMap(({ subject, who, what }) => about(subject, [widens(`added: ${who} gain ${what}`)])),
@@ -102,5 +104,5 @@ function compareLists(before: readonly Entry[], after: readonly Entry[]): Change
 }
 
 function overlap(a: Entry, b: Entry): boolean {
-  return a.outline !== undefined && b.outline !== undefined && mayOverlap(a.outline, b.outline);
+  return mayOverlap(a.outline, b.outline);
 }

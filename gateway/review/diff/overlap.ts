@@ -1,4 +1,5 @@
 import { foldCase } from '../../rules/fold-case.ts';
+import type { Rule } from '../../rules/policy.ts';
 import type { Route } from '../../rules/route.ts';
 
 /**
@@ -14,6 +15,10 @@ export interface Outline {
 
 export function routeOutline({ method, path }: Route): Outline {
   return outline(`${method}${path}`, /[:*{}\\"%;]/);
+}
+
+export function nameOutline({ kind, name }: Rule): Outline {
+  return { leading: [kind], open: false, last: foldCase(name) };
 }
 
 export function uriOutline(template: string): Outline {
