@@ -32,6 +32,7 @@ export class EventSplitter {
   #place: 'name' | 'space' | 'value' = 'name';
   #field = '';
   #value = '';
+  #skippedBytes = 0;
 
   #id: string | undefined;
   #name: string | undefined;
@@ -92,6 +93,9 @@ export class EventSplitter {
     } else if (this.#field === 'id' || this.#field === 'event' || this.#field === 'retry') {
       this.#value += chunk.toString('latin1', at, end);
       if (this.#value.length > MAX_VALUE_BYTES) throw tooLarge(`an event's "${this.#field}"`, MAX_VALUE_BYTES);
+    } else {
+      this.#skippedBytes += end - at;
+      if (this.#skippedBytes > this.#maxBytes) throw tooLarge('a line of an event stream', this.#maxBytes);
     }
   }
 
@@ -112,6 +116,7 @@ export class EventSplitter {
     if (field === 'event') this.#name = value || undefined;
     if (field === 'retry' && /^\d{1,15}$/.test(value)) this.#ready.push({ retry: Number(value) });
     this.#field = this.#value = '';
+    this.#skippedBytes = 0;
     this.#place = 'name';
     this.#isFirstLine = false;
   }

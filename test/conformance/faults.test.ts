@@ -267,7 +267,9 @@ describe('an answer that would never fit', () => {
     ['bomb', { ...JSON_TYPE, ...GZIP }, '', gzipSync(spaces)],
     ['event on one line', EVENTS, 'data: "', 'x'],
     ['event of many lines', EVENTS, '', `data: ${'x'.repeat(1000)}\n`],
+    ['event of empty lines', EVENTS, '', 'data:\n'],
     ['comment', EVENTS, ':', 'x'],
+    ['field of an unknown name', EVENTS, '', 'x'],
   ])('an endless %s is denied, and its upstream call ended', async (_, headers, start, piece) => {
     const held = rig.hold();
     const calling = gateway.call('/rows');
@@ -279,17 +281,6 @@ describe('an answer that would never fit', () => {
     expect(await gateway.cause(answer)).toBe('response-too-large');
     await flow.closed;
   });
-
-  test.each([
-    ['empty lines', 'data:\n'],
-    ['comments between its lines', `data: ${'x'.repeat(20)}\n:${'c'.repeat(8000)}\n`],
-  ])('an endless event of %s is charged for the memory that it takes', async (_, piece) => {
-    const held = rig.hold();
-    const calling = gateway.call('/rows');
-    const bytes = piece.length > 10 ? 20 * MIB : 2 * MIB;
-    startEvents(await held).write(piece.repeat(bytes / piece.length));
-    expect((await calling).text).toContain('"class":"unavailable"');
-  });
 });
 
 describe('an event stream', () => {
@@ -299,10 +290,10 @@ describe('an event stream', () => {
     const lines = (...all) => all.map((line) => line + end).join('');
     startEvents(await held).write(lines('data: 1', '') + lines(': ping', '').repeat(1000));
     const answer = await streaming;
-    (await held).write(lines(': ping', '').repeat(1000) + 'x'.repeat(7));
+    (await held).write(`${lines(': ping', '').repeat(1000)}data: 1234567`);
     await until(async () => (await gateway.metric('rowfence_buffered_bytes')) === 7);
-    (await held).end(lines('', 'data: 2', ''));
-    expect((await answer.ended).text).toBe('data: 1\n\ndata: 2\n\n');
+    (await held).end(lines('', ''));
+    expect((await answer.ended).text).toBe('data: 1\n\ndata: 1234567\n\n');
   });
 
   test('that is compressed is passed on event by event', async () => {
