@@ -1,28 +1,9 @@
 import { describe, expect, test } from 'vitest';
 import { automatonFor } from '../../gateway/inspect/scanner/automaton.ts';
 import { nextSpecial, viewOf } from '../../gateway/inspect/scanner/bytes.ts';
-import { Referee } from '../../gateway/inspect/scanner/referee.ts';
-import { Scanner, type ScanOptions } from '../../gateway/inspect/scanner/scanner.ts';
 import { Dice, FUZZ, forManyDice, RULE_SETS } from '../rules/documents.ts';
-import { coversOwn, DEFAULT_RULES, SHAPES, toolResult } from './answers.ts';
-
-const OPTIONS: ScanOptions = { rules: DEFAULT_RULES, maxDepth: 64, lines: false, covers: coversOwn };
-
-function isClean(pieces: (Buffer | string)[], options: Partial<ScanOptions> = {}): boolean {
-  const chunks: Buffer[] = [];
-  const scanner = new Scanner({ ...OPTIONS, ...options }, chunks);
-  for (const piece of pieces) {
-    if (piece.length > 0) chunks.push(Buffer.from(piece));
-    while (scanner.behind) scanner.step();
-  }
-  return scanner.isClean();
-}
-
-function walkerDenial(bytes: Buffer, options: ScanOptions) {
-  const referee = new Referee(options, [bytes]);
-  while (referee.behind) referee.step();
-  return referee.end();
-}
+import { DEFAULT_RULES, SHAPES, toolResult } from './answers.ts';
+import { expectNoKinder, isClean, OPTIONS, walkerDenial } from './readers.ts';
 
 function roughMessage(dice: Dice, lines: boolean): Buffer {
   let text = dice.pick(['', '', '', '\ufeff', ' ']) + dice.document(true);
@@ -42,16 +23,8 @@ describe('against the walker', () => {
       await forManyDice(6000, (dice) => {
         const lines = dice.below(4) === 0;
         const bytes = roughMessage(dice, lines);
-        const foreign = dice.pick(['beta', 'alphb', '12', 'none', 'none']);
-        const asked = new Set<string>();
         const options = { rules: dice.pick(RULE_SETS), maxDepth: dice.pick([2, 3, 64, 64, 64]), lines };
-        const covers = (name) => asked.add(name) && name !== foreign;
-        const clean = isClean(dice.split(bytes), { ...options, covers });
-        verdicts[clean ? 'clean' : 'doubted']++;
-        // The walker is never asked about a message that has no text.
-        if (!clean || /^\ufeff?$/.test(bytes.toString())) return;
-        const denial = walkerDenial(bytes, { ...options, covers: (name) => asked.has(name) && name !== foreign });
-        expect(denial, bytes.toString()).toBeUndefined();
+        verdicts[expectNoKinder(dice, bytes, options) ? 'clean' : 'doubted']++;
       });
       expect(verdicts.clean).toBeGreaterThan(verdicts.doubted / 2);
       expect(verdicts.doubted).toBeGreaterThan(verdicts.clean / 2);

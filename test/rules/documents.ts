@@ -106,6 +106,11 @@ export class Dice {
     return `{${members.join(',')}${this.pick(BLANKS)}}`;
   }
 
+  /** A member with no blanks of its own, as servers write them. Its value is seldom an object or an array. */
+  member(colon: string): string {
+    return this.quote(this.pick(KEYS)) + colon + this.#value(true, this.below(4) === 0 ? 1 : 0).trim();
+  }
+
   quote(text: string): string {
     if (this.below(6) > 0) return JSON.stringify(text);
     const spelled = [...text].map((char) => {

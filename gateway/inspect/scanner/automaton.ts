@@ -1,7 +1,8 @@
 import type { WalkRules } from '../../rules/walk-rules.ts';
 import { SYNTAX_CHARACTERS } from '../../rules/walker/syntax.ts';
 import { documentScope } from './scope.ts';
-import { EVENT_BITS, Event, isSkippable, levelAt, type State } from './state.ts';
+import { shortcutPattern } from './shortcut.ts';
+import { EVENT_BITS, Event, isSkippable, levelAt, pastShortcut, type State } from './state.ts';
 import { NON_ASCII, transition } from './transition.ts';
 
 /** A cell that has not been worked out yet. */
@@ -13,10 +14,12 @@ export const DOUBT = -1;
 export const RESUME = 0;
 /** The column that holds how many levels of embedded JSON the row is inside. */
 export const EMBEDDING = 1;
+/** The column that holds the row in which a shortcut from this row ends, or zero if none starts here. */
+export const PAST_SHORTCUT = 2;
 
-const CONTROL_COLUMN = 2;
-const PRINTABLE_COLUMN = 3;
-const NON_ASCII_COLUMN = 4;
+const CONTROL_COLUMN = 3;
+const PRINTABLE_COLUMN = 4;
+const NON_ASCII_COLUMN = 5;
 
 /** Ordinary answers need some hundreds of rows; this is several thousand. With the events, a row fits 31 bits. */
 const MAX_CELLS = 1 << 19;
@@ -39,6 +42,7 @@ export class Automaton {
   readonly #width: number;
   readonly #states = new Map<number, State>();
   readonly #rows = new Map<string, number>();
+  readonly #shortcuts: RegExp[] = [];
 
   constructor(rules: WalkRules) {
     this.#rules = rules;
@@ -62,10 +66,17 @@ export class Automaton {
     if (move && !this.full) {
       const next = this.#rowOf(move.next);
       if (move.resume) this.#set(row + RESUME, this.#rowOf(move.resume));
+      const past = pastShortcut(move.next);
+      if (past) this.#set(next + PAST_SHORTCUT, this.#rowOf(past));
       const events = move.events | (isSkippable(move.next) ? Event.skip : 0);
       cell = events === 0 ? next : ~((next << EVENT_BITS) | events);
     }
     this.#set(row + (this.columns[byte] as number), cell);
+  }
+
+  shortcut(embedding: number): RegExp {
+    this.#shortcuts[embedding] ??= shortcutPattern(this.#rules, embedding);
+    return this.#shortcuts[embedding];
   }
 
   /** Whether `row` lies outside any document. */

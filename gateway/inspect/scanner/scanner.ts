@@ -1,7 +1,7 @@
 import type { WalkRules } from '../../rules/walk-rules.ts';
 import { MAX_NAME_LENGTH } from '../../rules/walker/options.ts';
 import { type Member, Outline } from '../outline.ts';
-import { type Automaton, automatonFor, DOUBT, EMBEDDING, RESUME, UNKNOWN } from './automaton.ts';
+import { type Automaton, automatonFor, DOUBT, EMBEDDING, PAST_SHORTCUT, RESUME, UNKNOWN } from './automaton.ts';
 import { nextSpecial, viewOf } from './bytes.ts';
 import { Names, textOf } from './names.ts';
 import { EVENT_BITS, Event } from './state.ts';
@@ -54,6 +54,9 @@ export class Scanner {
   #index = 0;
   #base = 0;
   #at = 0;
+  /** The bytes of this step as Latin-1, once a shortcut has needed them, and their offset in the chunk. */
+  #window = '';
+  #windowStart = 0;
 
   /** `chunks` is the message so far. The caller goes on appending to it, but never an empty chunk. */
   constructor(options: ScanOptions, chunks: readonly Buffer[]) {
@@ -74,6 +77,7 @@ export class Scanner {
     const chunk = this.#chunks[this.#index];
     if (!chunk) return;
     const from = this.#at;
+    this.#window = '';
     this.#skipMark(chunk);
     this.#run(chunk, Math.min(chunk.length, from + STEP_BYTES));
     const finished = this.#at === chunk.length;
@@ -131,7 +135,10 @@ export class Scanner {
         if (move & NAME_END && !this.#passName(view, at, table[row + EMBEDDING] as number)) return DOUBT;
         if (move & TEXT_START) this.#textStart = this.#base + at + 1;
         if (move & SKIP) {
-          at = nextSpecial(view, at + 1, end) - 1;
+          const past = table[cell + PAST_SHORTCUT] as number;
+          const length = past === 0 ? 0 : this.#shortcut(chunk, at + 1, end, table[cell + EMBEDDING] as number);
+          if (length > 0) cell = past;
+          at = length > 0 ? (at + length) | 0 : nextSpecial(view, at + 1, end) - 1;
         } else if (move & OPEN) {
           if (this.#depth >= this.#options.maxDepth) return DOUBT;
           this.#resumes[this.#depth++] = table[row + RESUME] as number;
@@ -144,6 +151,15 @@ export class Scanner {
     this.#row = row;
     this.#at = at;
     return cell;
+  }
+
+  /** How many bytes from `start` on hold nothing to look at. */
+  #shortcut(chunk: Buffer, start: number, end: number, embedding: number): number {
+    if (this.#window === '') [this.#window, this.#windowStart] = [chunk.toString('latin1', start, end), start];
+    const pattern = this.#automaton.shortcut(embedding);
+    const from = start - this.#windowStart;
+    pattern.lastIndex = from;
+    return pattern.test(this.#window) ? pattern.lastIndex - from : 0;
   }
 
   #actRarely(move: number, chunk: Buffer, at: number): void {

@@ -69,6 +69,13 @@ export function isSkippable(state: State): boolean {
   return state.every(({ phase, role, key }) => phase === 'string' && role !== 'undecided' && key === null);
 }
 
+/** Within a key that no rule mentions, of an object whose members ask for no event: the state after any of them. */
+export function pastShortcut(state: State): State | undefined {
+  const level = state.at(-1);
+  if (level?.role !== 'key' || !isSkippable(state) || level.scope.members || level.scope.outline > 1) return undefined;
+  return state.with(-1, pastValue(level));
+}
+
 /** Whether to stop here would cut a name short. */
 export function isInName({ role, scope }: Level): boolean {
   return role === 'name' || (role === 'key' && scope.members);
