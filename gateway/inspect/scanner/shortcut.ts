@@ -7,9 +7,9 @@ const NUMBER = String.raw`-?(?:[1-9]\d*|0)(?:\.\d+)?(?:[eE][+-]?\d+)?`;
 
 /**
  * Most of an answer is members that cannot matter: a key that is not watched, and a value that is no object, array or
- * embedded JSON. This pattern passes over a run of them, and since it is compiled to machine code it outruns
- * the table. It reads bytes as Latin-1, from within a key that is known not to be watched to the end of a
- * value. It takes only the usual spellings: whatever it does not match is left to the table.
+ * embedded JSON. This pattern passes over a run of them, faster than the table because it is compiled to machine code.
+ * It reads bytes as Latin-1, from within a key that is known not to be watched to the end of a value. It takes only the
+ * usual spellings: whatever it does not match is left to the table.
  */
 export function shortcutPattern({ keys, nameKeys }: WalkRules, embedding: number): RegExp {
   const written = (text: string) => literal(embedded(text, embedding));
