@@ -1,4 +1,3 @@
-import { compile, parse, pathToRegexp } from 'path-to-regexp';
 import { InputError } from '../config/input-error.ts';
 import type { Settings } from '../config/settings.ts';
 import { writeCall } from '../http/plain-call.ts';
@@ -6,18 +5,18 @@ import { EventSplitter } from '../inspect/events.ts';
 import { mediaOf } from '../inspect/media-type.ts';
 import { type Answer, answerTo } from '../pipeline/forward.ts';
 import { allowed } from '../pipeline/visit.ts';
-import { type Argument, jsonArguments, pairArguments } from '../rules/arguments.ts';
+import { jsonArguments, pairArguments } from '../rules/arguments.ts';
 import { authorize } from '../rules/authorize.ts';
 import { Denial } from '../rules/denial.ts';
 import type { Carrier } from '../rules/inject.ts';
 import { Json } from '../rules/json.ts';
-import { pathProblem } from '../rules/path-safety.ts';
 import type { Rule } from '../rules/policy.ts';
 import type { Route } from '../rules/route.ts';
 import type { Rulebook } from '../rules/rulebook.ts';
 import { UpstreamFailure } from '../upstream/failure.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 import { argumentsFor } from './arguments.ts';
+import { encodePairs, fillRoute, requiredParameters } from './fill-route.ts';
 import { excerpt, needsArguments, type Prober, type RawAnswer, type Way } from './way.ts';
 
 interface Context {
@@ -30,7 +29,7 @@ interface Context {
 export function routeWay({ settings, rulebook, upstream }: Context, rule: Rule, route: Route): Way {
   const { method } = route;
   const carrier: Carrier = method === 'POST' ? rule.body : 'query';
-  const required = parse(route.path).tokens.flatMap((token) => ('name' in token ? token.name : []));
+  const required = requiredParameters(route);
 
   async function call({ stream, principal }: Prober, given: Json): Promise<RawAnswer> {
     if (method !== 'GET' && method !== 'POST') {
@@ -41,8 +40,13 @@ export function routeWay({ settings, rulebook, upstream }: Context, rule: Rule, 
     if (rule.inject && required.includes(rule.inject) && !values.has(rule.inject))
       values.set(rule.inject, Json.of(stream));
     if (missing.length > 0) throw new InputError(needsArguments(missing));
-    const { path, rest } = fillPath(route, values);
-    const written = carrier === 'json' ? jsonArguments(Json.object(rest)) : asPairs(rest, carrier);
+    const filled = fillRoute(route, values);
+    if ('problem' in filled) throw new InputError(filled.problem);
+    const { path, rest } = filled;
+    const written =
+      carrier === 'json'
+        ? jsonArguments(Json.object(rest))
+        : pairArguments(encodePairs(rest), carrier === 'query' ? 'query' : 'body');
     const targets = rulebook.route(method, path);
     const permit = allowed(authorize(rulebook, principal, { targets, arguments: written, carrier }));
 
@@ -63,28 +67,6 @@ export function routeWay({ settings, rulebook, upstream }: Context, rule: Rule, 
   }
 
   return { via: route.text, call };
-}
-
-function fillPath(route: Route, values: ReadonlyMap<string, Json>) {
-  const rest = new Map(values);
-  const parameters = pathToRegexp(route.path).keys.flatMap(({ name, type }) => {
-    const value = values.get(name);
-    if (!value) return [];
-    if (!value.scalar) throw new InputError(`${JSON.stringify(name)} goes in the path: give it one string or number`);
-    rest.delete(name);
-    return [[name, type === 'wildcard' ? value.scalar.split('/') : value.scalar] as const];
-  });
-  const path = compile(route.path)(Object.fromEntries(parameters));
-  const problem = pathProblem(path);
-  if (problem) throw new InputError(`its path would hold ${problem}`);
-  return { path, rest };
-}
-
-function asPairs(values: ReadonlyMap<string, Json>, carrier: 'query' | 'form'): Argument[] {
-  const pairs = [...values].flatMap(([name, value]) =>
-    (value.isArray ? value.items : [value]).map((each): [string, string] => [name, each.scalar ?? each.raw]),
-  );
-  return pairArguments(new URLSearchParams(pairs).toString(), carrier === 'query' ? 'query' : 'body');
 }
 
 async function read({ status, headers, body }: Answer, limit: number): Promise<Omit<RawAnswer, 'permit' | 'surface'>> {

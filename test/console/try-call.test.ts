@@ -9,7 +9,7 @@ const tools = {
   detail: { classes, routes: ['GET /rows/:slug'], not_found: [{ error_text: 'no such row' }] },
   purge: { classes, needs: 'write', routes: ['GET /rows/purge'] },
   drop: { classes, needs: 'admin' },
-  trial: { classes, shadow: true, routes: ['GET /trial'] },
+  trial: { classes, shadow: true, routes: ['GET /trial', 'GET /trials{/:year/:month}'] },
   search: { classes, inject: 'streams', routes: ['GET /search'] },
   export: { classes, opaque: 'allow', routes: ['GET /export'] },
 };
@@ -71,6 +71,8 @@ test.each([
   [{ tool: 'detail', route: 'GET /rows/:slug', arguments: '{"slug":"PURGE"}' }, 403],
   [{ tool: 'detail', route: 'GET /rows/:slug', arguments: '{"slug":".."}' }, 400],
   [{ tool: 'detail', route: 'GET /rows/:slug' }, 400],
+  [{ tool: 'trial', route: 'GET /trials{/:year/:month}', arguments: '{"year":[1],"month":2}' }, 400],
+  [{ tool: 'trial', route: 'GET /trials{/:year/:month}', arguments: '{"year":2031}' }, 400],
   [{ tool: 'show', route: 'GET /rows', arguments: '{"_method":"DELETE"}' }, 400],
   [{ tool: 'show', arguments: '{"slug":"a","slug":"b"}' }, 400],
   [{ tool: 'show', arguments: '[]' }, 400],
@@ -151,6 +153,15 @@ describe.each([
     payload.stream = 'beta';
     expect((await call('show')).verdict).toBe('refused');
   });
+});
+
+test.each([
+  ['trial', {}, '/trials'],
+  ['trial', { year: '', month: '' }, '/trials'],
+  ['trial', { year: 2031, month: 'a b/c', q: ['x', 1] }, '/trials/2031/a%20b%2Fc?q=x&q=1'],
+])('the arguments of %s fill the path, and the rest go in the query: %j', async (tool, given, url) => {
+  await result({ tool, route: tools[tool].routes[1], arguments: JSON.stringify(given) });
+  expect(upstream.received).toMatchObject([{ url }]);
 });
 
 test('a body that is not JSON is shown only for an opaque tool, as unchecked', async () => {

@@ -2,12 +2,12 @@ import { servePlain } from '../../http/plain-route.ts';
 import { BufferBudget } from '../../inspect/budget.ts';
 import { Turns } from '../../pipeline/turns.ts';
 import { STOPPED, Visit } from '../../pipeline/visit.ts';
+import { encodePairs, fillRoute } from '../../probe/fill-route.ts';
 import type { Json } from '../../rules/json.ts';
 import type { Route } from '../../rules/route.ts';
 import { HeaderAllowlist } from '../../upstream/headers.ts';
 import { Upstream, type UpstreamRequest } from '../../upstream/upstream.ts';
 import { Refusal } from '../refusal.ts';
-import { routeRequest } from './route-request.ts';
 import type { Session } from './session.ts';
 import type { Transcript } from './transcript.ts';
 
@@ -17,7 +17,9 @@ const UNRECORDED = { async deny() {}, async shadow() {} };
 /** Calls a GET route through the front end that `serve` uses. Throws its denial. */
 export async function callRoute(session: Session, route: Route, given: Json, transcript: Transcript): Promise<void> {
   const { settings, rulebook, principal } = session;
-  const target = routeRequest(route, given);
+  const filled = fillRoute(route, given.members);
+  if ('problem' in filled) throw new Refusal(400, filled.problem);
+  const target = { path: filled.path, query: encodePairs(filled.rest) || undefined };
   const rules = rulebook.route('GET', target.path).map(({ rule }) => rule);
   const writer = rules.find(({ needs }) => needs !== 'read');
   if (writer) throw new Refusal(403, `That path is also a route of ${writer.name}, which is not a read tool.`);

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { Settings } from '../../config/settings.ts';
+import { requiredParameters } from '../../probe/fill-route.ts';
 import { branchesOver, EVERYTHING, isName, isStream } from '../../rules/names.ts';
 import { consoleOperator } from '../../rules/operator.ts';
 import type { Policy } from '../../rules/policy.ts';
@@ -8,7 +9,6 @@ import { Rulebook } from '../../rules/rulebook.ts';
 import type { Choices } from '../api.ts';
 import { parseInput } from '../refusal.ts';
 import { grantsOf, type Snapshot } from '../store-view.ts';
-import { requiredParameters } from './route-request.ts';
 
 const scopeQuery = z.object({ scope: z.string().refine(isName, 'not a branch or a stream').optional() });
 
