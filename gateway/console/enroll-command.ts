@@ -4,6 +4,7 @@ import { historyOf } from '../bindings/read-rows.ts';
 import type { Change } from '../bindings/row.ts';
 import type { Settings } from '../config/settings.ts';
 import { CAPABILITIES, formatGrant } from '../rules/names.ts';
+import { Slice } from '../rules/slice.ts';
 import { holderQuery } from './access.ts';
 import type { Answers } from './api.ts';
 import { parseInput } from './refusal.ts';
@@ -17,7 +18,11 @@ export function enrollCommand(settings: Settings, { inForce }: Snapshot, input: 
   try {
     const asked = toChange({ ...holder, streams: [formatGrant({ name, capability })] }, settings.issuers, Date.now());
     const [row] = historyOf(inForce, asked);
-    const kept = row ? grantsOf(row).filter((grant) => grant.name !== name) : [];
+    const held = row ? grantsOf(row) : [];
+    if (new Slice(held).covers(name, capability)) {
+      return { problem: `It already holds ${name} at ${capability} or higher, so there is nothing to add.` };
+    }
+    const kept = held.filter((grant) => grant.name !== name);
     const enrolment = { ...(row ?? asked), streams: [...kept.map(formatGrant), ...asked.streams] };
     return { command: commandFor(toChange(enrolment, settings.issuers, Date.now()), settings.file) };
   } catch (error) {

@@ -130,6 +130,16 @@ describe.each(NO_POSTGRES ? ['files'] : ['files', 'PostgreSQL'])('state in %s', 
     expect(await running.get('command', asked)).toEqual({ problem: expect.stringContaining('control character') });
   });
 
+  test('no command is written for what is held already, since it would lower a capability or add nothing', async () => {
+    const command = (subject, name, capability) =>
+      running.get('command', { kind: 'binding', issuer: 'local', subject, name, capability });
+    const held = { problem: expect.stringContaining('already') };
+    expect(await command('owner', 'charlieCo/catalog', 'read')).toEqual(held);
+    expect(await command('dashboard', 'acmeCo/api', 'write')).toEqual(held);
+    expect(await command('auditor', 'alpha', 'read')).toEqual(held);
+    expect((await command('owner', 'charlieCo/catalog', 'admin')).command).toMatch(/owner \\\s+--stream \S+=admin$/);
+  });
+
   test.runIf(kind === 'files')('a broken policy or store is reported, and the denials stay readable', async () => {
     site.writePolicy({ colour: 'red' });
     appendFileSync(site.path('.rowfence/bindings.jsonl'), '{"forged":true}\n');
