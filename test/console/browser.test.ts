@@ -119,6 +119,13 @@ describe.skipIf(NO_BROWSER)('the console in a browser', () => {
     expect(await page.locator('#planted, main script').count()).toBe(0);
   });
 
+  test('a space that would not be seen in a name is spelled out', async () => {
+    await callTool(' a b\u00a0c ');
+    const name = String.raw`\u{20}a b\u{a0}c\u{20}`;
+    await shows(region('Ledger rows')).toContain(name);
+    expect(await page.getByLabel('Tool', { exact: true }).textContent()).toContain(name);
+  });
+
   test('a switch of tenant changes the slice, the header and the answer at once', async () => {
     await open('Try a call');
     await page.getByLabel('Tenant').selectOption({ label: 'acmeCo/' });
@@ -137,6 +144,16 @@ describe.skipIf(NO_BROWSER)('the console in a browser', () => {
     await page.getByRole('button', { name: 'Send' }).click();
     await shows(region('Verdict')).toMatch(/Refused.*boundary-violation/s);
     expect(await region('Answer').count()).toBe(0);
+  });
+
+  test("going Back to another tool takes the last tool's answer away", async () => {
+    await open('Try a call');
+    await page.getByLabel('Tool').selectOption({ label: 'cost_show' });
+    await page.waitForURL(/cost_show/);
+    await page.getByRole('button', { name: 'Send' }).click();
+    await shows(region('Sent upstream')).toContain('cost_show');
+    await page.goBack();
+    await shows(page.locator('main')).toContain('No call yet');
   });
 
   test('Access says and draws who reaches a stream, and leads on to the subject', async () => {
@@ -180,6 +197,29 @@ describe.skipIf(NO_BROWSER)('the console in a browser', () => {
     await region('Tools').waitFor();
     await page.keyboard.type('/cost_2');
     await shows(region('Tools')).toContain('No tool matches');
+  });
+
+  test("a narrow window cuts off no column, and brings a picked row's cause into view", async ({ onTestFinished }) => {
+    const wide = page.viewportSize();
+    onTestFinished(() => page.setViewportSize(wide));
+    await page.setViewportSize({ width: 390, height: 500 });
+    const cutOff = () =>
+      page
+        .locator('html, .card')
+        .evaluateAll((all) => all.filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.ariaLabel));
+
+    await callTool('narrow_row');
+    await shows(region('Ledger rows')).toContain('narrow_row');
+    expect(await cutOff()).toEqual([]);
+    await page.locator('.row-link').last().click();
+    await shows(panel()).toContain('What to do');
+    const { y } = await panel().boundingBox();
+    expect(y).toBeGreaterThanOrEqual(-1);
+    expect(y).toBeLessThan(400);
+
+    await page.goto(`${running.origin}/#/access?kind=binding&issuer=local&subject=dashboard`);
+    await region('History').waitFor();
+    expect(await cutOff()).toEqual([]);
   });
 
   test('the key leaves the address bar and outlives a reload; with none or a wrong one there is no data', async () => {

@@ -27,7 +27,7 @@ export function AccessPage({ query: { name, kind, issuer, subject } }: Pick<Plac
             <div class="card">
               <Empty title="Nobody is enrolled, so every call is denied">
                 Grant a subject its streams with{' '}
-                <code>rowfence identity enroll --subject CLIENT --actor NAME --stream STREAM</code>, then reload this
+                <code>rowfence identity enroll --subject SUBJECT --actor NAME --stream STREAM</code>, then reload this
                 page.
               </Empty>
             </div>

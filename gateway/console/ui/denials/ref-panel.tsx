@@ -1,3 +1,4 @@
+import { useLayoutEffect, useRef } from 'preact/hooks';
 import type { Explained } from '../../api.ts';
 import { useAnswer } from '../client.ts';
 import { FindingDetail } from '../parts/finding.tsx';
@@ -9,8 +10,13 @@ import { linkTo } from '../place.ts';
 
 /** What `rowfence why` prints. */
 export function RefPanel({ pasted, close }: { pasted: string; close: string }) {
+  const panel = useRef<HTMLElement>(null);
+  // In a narrow window it lies above the rows, and so may be far from the one that was picked.
+  useLayoutEffect(() => {
+    panel.current?.scrollIntoView({ block: 'nearest' });
+  }, [pasted]);
   return (
-    <aside class="card panel" aria-label="Why it was denied" aria-live="polite">
+    <aside ref={panel} class="card panel" aria-label="Why it was denied" aria-live="polite">
       <header>
         <h2>Why it was denied</h2>
         <a class="end" href={close} title="Press Escape">

@@ -1,4 +1,4 @@
-import { visible } from './text.tsx';
+import { spelled } from './text.tsx';
 
 interface ChoiceProps {
   readonly label: string;
@@ -23,7 +23,7 @@ export function Choice({ label, none, options, value, onChange }: ChoiceProps) {
       >
         {all.map((option, index) => (
           <option key={index} value={String(index)}>
-            {option === undefined ? none : visible(option)}
+            {option === undefined ? none : spelled(option)}
           </option>
         ))}
       </select>

@@ -5,9 +5,14 @@ export function visible(text: string): string {
   return text.replace(/[^\n\t]+/g, printable);
 }
 
+/** A name with its unseen spaces spelled out too, so that "fleet_show " cannot pass for "fleet_show". */
+export function spelled(name: string): string {
+  return printable(name).replace(/^ | $|(?<= ) |(?! )\p{Zs}/gu, (space) => `\\u{${space.charCodeAt(0).toString(16)}}`);
+}
+
 /** A name that an outsider may have chosen. */
 export function Name({ children }: { children: string }) {
-  return <bdi class="name">{printable(children)}</bdi>;
+  return <bdi class="name">{spelled(children)}</bdi>;
 }
 
 export function counted(count: number, noun: string): string {

@@ -21,7 +21,10 @@ export function CallForm({ tools, offered, picked, onPick, onSend }: FormProps) 
   if (!tool) {
     return (
       <Card title="Call">
-        <Empty title="The policy has no read tools">The console calls nothing that could change data.</Empty>
+        <Empty title="The policy has no read tools">
+          The console calls nothing that could change data. Draft the tools with <code>rowfence policy scaffold</code>,
+          then reload this page.
+        </Empty>
       </Card>
     );
   }

@@ -1,4 +1,4 @@
-import { useRef, useState } from 'preact/hooks';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { EVERYTHING } from '../../../rules/names.ts';
 import type { CallRequest } from '../../api.ts';
 import { postCall, useAnswer, useLoaded } from '../client.ts';
@@ -20,6 +20,7 @@ export function TryPage({ query }: Pick<Place, 'query'>) {
   offered.current = listed ?? offered.current;
   // Never taken from the URL: following a link must not call a tool.
   const [made, setMade] = useState<{ call: Call; count: number }>();
+  useLayoutEffect(() => setMade(undefined), [query.tool]);
   return (
     <>
       <PageHead
@@ -57,10 +58,7 @@ export function TryPage({ query }: Pick<Place, 'query'>) {
                 tools={tools}
                 offered={offered.current}
                 picked={query.tool}
-                onPick={(tool) => {
-                  setMade(undefined);
-                  go('try', { ...query, tool });
-                }}
+                onPick={(tool) => go('try', { ...query, tool })}
                 onSend={(call) => setMade({ call, count: (made?.count ?? 0) + 1 })}
               />
             </div>
