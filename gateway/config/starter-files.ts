@@ -10,7 +10,7 @@ issuers:
   # Trusts "rowfence token mint". Before going live, replace it with your identity provider:
   - local: true
   # - issuer: https://login.example.com/
-  #   subject_claim: client_id
+  #   subject_claim: sub # the claim that picks the binding
 `;
 
 export const STARTER_POLICY = `# Who may call what. Anything that is not named here is denied.

@@ -1,5 +1,6 @@
 import { InputError } from '../config/input-error.ts';
 import type { Settings } from '../config/settings.ts';
+import { encodePairs, fillRoute, requiredParameters } from '../http/fill-route.ts';
 import { writeCall } from '../http/plain-call.ts';
 import { EventSplitter } from '../inspect/events.ts';
 import { mediaOf } from '../inspect/media-type.ts';
@@ -16,7 +17,6 @@ import type { Rulebook } from '../rules/rulebook.ts';
 import { UpstreamFailure } from '../upstream/failure.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 import { argumentsFor } from './arguments.ts';
-import { encodePairs, fillRoute, requiredParameters } from './fill-route.ts';
 import { excerpt, needsArguments, type Prober, type RawAnswer, type Way } from './way.ts';
 
 interface Context {

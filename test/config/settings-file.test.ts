@@ -100,3 +100,7 @@ test('a variable cannot turn the audience check off', () => {
   const settings = loadSettings(file({ ...MINIMAL_SETTINGS, issuers }), { AUDIENCE: 'false' });
   expect(settings.issuers[0].audience).toEqual(['false']);
 });
+
+test('a missing file points to init', () => {
+  expect(refusal(() => loadSettings(site.path('rowfence.yaml')))).toMatch(/^rowfence.yaml: .*"rowfence init"/);
+});

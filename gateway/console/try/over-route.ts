@@ -1,8 +1,8 @@
+import { encodePairs, fillRoute } from '../../http/fill-route.ts';
 import { servePlain } from '../../http/plain-route.ts';
 import { BufferBudget } from '../../inspect/budget.ts';
 import { Turns } from '../../pipeline/turns.ts';
 import { STOPPED, Visit } from '../../pipeline/visit.ts';
-import { encodePairs, fillRoute } from '../../probe/fill-route.ts';
 import type { Json } from '../../rules/json.ts';
 import type { Route } from '../../rules/route.ts';
 import { HeaderAllowlist } from '../../upstream/headers.ts';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Settings } from '../../config/settings.ts';
-import { requiredParameters } from '../../probe/fill-route.ts';
+import { requiredParameters } from '../../http/fill-route.ts';
 import { branchesOver, EVERYTHING, isName, isStream } from '../../rules/names.ts';
 import { consoleOperator } from '../../rules/operator.ts';
 import type { Policy } from '../../rules/policy.ts';

@@ -66,6 +66,7 @@ export function AccessPage({ query: { name, kind, issuer, subject } }: Pick<Plac
 
 function HolderList({ rows, shown }: { rows: readonly StoreRow[]; shown: Holder | undefined }) {
   if (rows.length === 0) return <p class="note">No subject or role grant matches.</p>;
+  const hasOneIssuer = new Set(rows.flatMap((row) => (row.kind === 'binding' ? [row.issuer] : []))).size <= 1;
   return (
     <nav aria-label="Subjects" onKeyDown={onArrowKey}>
       {rows.map((row, index) => (
@@ -78,6 +79,7 @@ function HolderList({ rows, shown }: { rows: readonly StoreRow[]; shown: Holder 
           <span class="line">
             <Name>{row.subject}</Name>
             {row.kind === 'role-grant' && <span class="muted">role grant</span>}
+            {row.kind === 'binding' && !hasOneIssuer && <span class="muted issuer">{row.issuer}</span>}
             <Status row={row} />
           </span>
           {row.status === 'active' && <Grants grants={row.grants} most={3} />}

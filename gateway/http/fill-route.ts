@@ -1,7 +1,7 @@
 import { compile, parse, pathToRegexp } from 'path-to-regexp';
-import { readTarget } from '../http/request-target.ts';
 import type { Json } from '../rules/json.ts';
 import type { Route } from '../rules/route.ts';
+import { readTarget } from './request-target.ts';
 
 type Values = ReadonlyMap<string, Json>;
 
