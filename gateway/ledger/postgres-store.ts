@@ -34,14 +34,14 @@ export class PostgresStore implements LedgerStore {
     );
   }
 
-  async counts(filter: Filter, bucketMs: number): Promise<Count[]> {
+  counts(filter: Filter, bucketMs: number): Promise<Count[]> {
     const { conditions, values, bind } = where(filter);
-    const rows = await this.#database.query<{ bucket: Date; cause: string; count: number }>(
-      `SELECT date_bin(${bind(`${bucketMs} milliseconds`)}::interval, at, 'epoch') AS bucket, cause, count(*)::integer
-       FROM rowfence.ledger WHERE cause IS NOT NULL AND ${conditions.join(' AND ')} GROUP BY 1, 2 ORDER BY 1, 2`,
+    const bucket = `date_bin(${bind(`${bucketMs} milliseconds`)}::interval, at, 'epoch')`;
+    return this.#database.query<Count>(
+      `SELECT ${epochMs(bucket)} AS at, cause, count(*)::integer FROM rowfence.ledger
+       WHERE cause IS NOT NULL AND ${conditions.join(' AND ')} GROUP BY ${bucket}, cause ORDER BY 1, 2`,
       values,
     );
-    return rows.map(({ bucket, cause, count }) => ({ at: bucket.getTime(), cause, count }));
   }
 
   async names(column: 'tenant' | 'tool', limit: number): Promise<string[]> {
@@ -61,19 +61,19 @@ export class PostgresStore implements LedgerStore {
     return new Map(rows.map(({ segment, seq }) => [segment, seq]));
   }
 
-  async segments(): Promise<{ name: string; lastAt: number }[]> {
-    const rows = await this.#database.query<{ segment: string; at: Date }>(
-      'SELECT segment, max(at) AS at FROM rowfence.ledger GROUP BY segment ORDER BY segment',
+  segments(): Promise<{ name: string; lastAt: number }[]> {
+    return this.#database.query(
+      `SELECT segment AS name, ${epochMs('max(at)')} AS "lastAt" FROM rowfence.ledger GROUP BY 1 ORDER BY 1`,
     );
-    return rows.map(({ segment, at }) => ({ name: segment, lastAt: at.getTime() }));
   }
 
   async lines(segment: string): Promise<StoredLine[]> {
-    const rows = await this.#database.query<{ line: string; at: Date }>(
-      'SELECT segment, seq, at, kind, ref, cause, tenant, tool, line FROM rowfence.ledger WHERE segment = $1 ORDER BY seq',
+    const rows = await this.#database.query<{ line: string; at: number }>(
+      `SELECT segment, seq, ${epochMs('at')} AS at, kind, ref, cause, tenant, tool, line
+       FROM rowfence.ledger WHERE segment = $1 ORDER BY seq`,
       [segment],
     );
-    return rows.map(({ line, at, ...columns }) => ({ line, columns: { ...columns, at: at.toISOString() } }));
+    return rows.map(({ line, at, ...columns }) => ({ line, columns: { ...columns, at: new Date(at).toJSON() } }));
   }
 
   async remove(segment: string): Promise<void> {
@@ -88,6 +88,11 @@ export class PostgresStore implements LedgerStore {
     const found = await this.#database.query<{ line: string }>(text, values);
     return found.flatMap(({ line }) => parseRow(line) ?? []);
   }
+}
+
+/** Times are fetched as numbers, because `pg` reads a timestamp as null unless the server's DateStyle is ISO. */
+function epochMs(time: string): string {
+  return `round(date_part('epoch', ${time}) * 1000)`;
 }
 
 /** A filter's conditions. `bind` adds a value and gives its placeholder, so no value is ever part of the SQL. */

@@ -1,8 +1,10 @@
 import pg from 'pg';
 import { describe, expect, test, vi } from 'vitest';
 import { openLedger } from '../../gateway/ledger/open-ledger.ts';
+import { openLedgerStore } from '../../gateway/ledger/open-store.ts';
+import { verifyLedger } from '../../gateway/ledger/verify.ts';
 import { NO_POSTGRES, sql } from '../support/postgres.ts';
-import { closedAfterTest, emptyLedger, entry, sharedCluster } from './stores.ts';
+import { closedAfterTest, emptyLedger, entry, HOUR, sharedCluster } from './stores.ts';
 
 const cluster = sharedCluster();
 const until = (condition) => vi.waitUntil(condition, { timeout: 20_000, interval: 10 });
@@ -54,11 +56,24 @@ describe.skipIf(NO_POSTGRES)('the ledger in PostgreSQL', () => {
     expect(await verify()).toMatchObject({ segments: 2, rows: 4, breaks: [] });
   });
 
-  test('a column that no longer matches its line is a break', async () => {
+  test.each(["ref = 'hidden'", "at = 'infinity'"])('a column changed by %s is a break', async (change) => {
     const { url, open, verify } = await emptyLedger('postgresql', cluster);
     await (await open()).append(entry());
-    await sql(url, "UPDATE rowfence.ledger SET ref = 'hidden'");
+    await sql(url, `UPDATE rowfence.ledger SET ${change}`);
     expect((await verify()).breaks).toMatchObject([{ problem: expect.stringContaining('columns') }]);
+  });
+
+  test('times are read whatever the style and zone that the database prints them in', async () => {
+    const { url, settings, process } = await emptyLedger('postgresql', cluster);
+    const name = new URL(url).pathname.slice(1);
+    await sql(url, `ALTER DATABASE ${name} SET DateStyle = 'SQL, DMY'`);
+    await sql(url, `ALTER DATABASE ${name} SET TimeZone = 'Asia/Kathmandu'`);
+    const hour = Date.UTC(2026, 1, 3, 4);
+    await (await process())(hour + 123, entry());
+    const store = closedAfterTest(await openLedgerStore(settings));
+    expect(await store.segments()).toMatchObject([{ lastAt: hour + 123 }]);
+    expect(await store.counts({ since: hour }, HOUR)).toEqual([{ at: hour, cause: 'missing-class', count: 1 }]);
+    expect(await verifyLedger(store)).toMatchObject({ rows: 1, breaks: [] });
   });
 
   test('a role that may not insert is refused at the start, and one that may only insert is enough', async () => {
