@@ -65,8 +65,6 @@ export class PostgresLog implements RowLog {
 
   async append(decide: (lines: readonly string[]) => Promise<Addition>): Promise<void> {
     await (await this.#open()).transaction(async (transaction) => {
-      // Under a stricter default, the snapshot would be taken before the lock is won.
-      await transaction.query('SET TRANSACTION ISOLATION LEVEL READ COMMITTED');
       // Unlike LOCK TABLE, this asks for no right beyond SELECT and INSERT.
       await transaction.query("SELECT pg_advisory_xact_lock(hashtext('rowfence.bindings'))");
       const found = await selectLines(transaction, 0);

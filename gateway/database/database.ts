@@ -32,9 +32,11 @@ const CONNECTIONS = 4;
 /** A small pool. A connection that fails is dropped, and the next statement makes a new one. */
 export class Database implements Queryable {
   readonly #pool: Pool;
+  readonly #timeoutMs: number;
 
-  private constructor(pool: Pool) {
+  private constructor(pool: Pool, timeoutMs: number) {
     this.#pool = pool;
+    this.#timeoutMs = timeoutMs;
   }
 
   /** Loads `pg`, and connects at the first statement. `openDatabase` also checks the schema. */
@@ -55,7 +57,7 @@ export class Database implements Queryable {
     // Unheard, a lost connection would end the process. The statement that it affects reports it.
     pool.on('error', () => {});
     pool.on('connect', (client) => client.on('error', () => {}));
-    return new Database(pool);
+    return new Database(pool, timeoutMs);
   }
 
   query<R extends QueryResultRow>(text: string, values?: readonly unknown[]): Promise<R[]> {
@@ -67,7 +69,10 @@ export class Database implements Queryable {
     const client = await translated(() => this.#pool.connect());
     const transaction: Queryable = { query: (text, values) => rowsOf(client, text, values) };
     try {
-      await transaction.query('BEGIN');
+      // Under a stricter default, the snapshot would be taken before a lock is won.
+      await transaction.query('BEGIN ISOLATION LEVEL READ COMMITTED');
+      // A writer that is suspended or cut off would keep its lock, and so hold up every revocation.
+      await transaction.query(`SET LOCAL idle_in_transaction_session_timeout = ${this.#timeoutMs}`);
       const result = await work(transaction);
       await transaction.query('COMMIT');
       client.release();

@@ -44,9 +44,22 @@ describe.skipIf(NO_POSTGRES)('with a server', () => {
     await expect(migrate(url, V1)).rejects.toThrow('Upgrade rowfence');
   });
 
-  test('of several migrations at once, one does the work', async () => {
+  test('of several migrations at once, one does the work, whatever the default isolation', async () => {
     const url = await cluster.createDatabase();
+    await sql(url, `ALTER DATABASE ${new URL(url).pathname.slice(1)} SET default_transaction_isolation = serializable`);
     expect((await Promise.all([1, 2, 3, 4].map(() => migrate(url, V2)))).flat()).toHaveLength(1);
+  });
+
+  test('a transaction whose client has gone silent loses its lock, and does not commit', async () => {
+    const [silent, next] = await Promise.all([connect(cluster.url(), 1000), connect(cluster.url())]);
+    const lock = (on) => on.query('SELECT pg_advisory_xact_lock(1)');
+    let taken;
+    const stalled = silent.transaction(async (transaction) => {
+      await lock(transaction);
+      taken = await lock(next);
+    });
+    await expect(stalled).rejects.toThrow(InputError);
+    expect(taken).toHaveLength(1);
   });
 
   test('a migration that fails leaves nothing', async () => {
