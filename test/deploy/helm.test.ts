@@ -76,6 +76,17 @@ describe.skipIf(lacks('helm'))('the chart', () => {
     expect(pod.terminationGracePeriodSeconds).toBeGreaterThan(3600 + gateway.lifecycle.preStop.sleep.seconds);
   });
 
+  test('keeps a new pod from calls until both the gateway and the server listen', async () => {
+    const { gateway, port } = await render();
+    const { command } = gateway.startupProbe.exec;
+    expect(command.slice(-2)).toEqual([String(port('admin')), '3000']);
+    const [admin, server] = await Promise.all([startFleet(), startFleet()]);
+    onTestFinished(() => admin.close());
+    const probe = () => run([...command.slice(0, -2), ...[admin, server].map(({ url }) => new URL(url).port)]);
+    await probe().finally(() => server.close());
+    await expect(probe()).rejects.toMatchObject({ stderr: expect.stringContaining('ECONNREFUSED') });
+  });
+
   test('takes more environment, volumes and fields of the pod', async () => {
     const [variable, mount] = [
       { name: 'UPSTREAM_TOKEN', value: 'a' },
@@ -175,7 +186,7 @@ describe.skipIf(lacks('helm'))('the chart', () => {
     const before = readdirSync(root, { recursive: true });
     const gateway = await startGateway([process.execPath, BINARY, ...args], { cwd: root, env });
 
-    for (const { httpGet } of [container.startupProbe, container.livenessProbe, container.readinessProbe]) {
+    for (const { httpGet } of [container.livenessProbe, container.readinessProbe]) {
       expect([httpGet.port, (await fetch(gateway.admin + httpGet.path)).status]).toEqual(['admin', 200]);
     }
     expect(await operator.ok('why', await expectFence(gateway, token, fleet))).toContain('boundary-violation');

@@ -25,6 +25,7 @@ server:
   # A Kubernetes container; "image" is required. The kubelet cannot reach loopback, so its probes must be "exec".
   container:
     securityContext:
+      # Unless the image's USER is a number other than 0, add runAsUser, or the kubelet refuses to start it.
       runAsNonRoot: true
       allowPrivilegeEscalation: false
       capabilities: { drop: [ALL] }

@@ -45,10 +45,18 @@ spec:
               valueFrom:
                 secretKeyRef: { name: {{ quote .Values.secretName }}, key: database-url }
             {{- with .Values.gateway.env }}{{ toYaml . | nindent 12 }}{{ end }}
-          # Start-up reads every binding before it listens.
+          # The gateway reads every binding before it listens. /readyz knows nothing of the server, so without the
+          # second port a new pod would get calls that its server cannot take yet.
           startupProbe:
-            httpGet: { path: /healthz, port: admin }
+            exec:
+              command:
+                - node
+                - -e
+                - "for (const port of process.argv.slice(1)) net.connect(+port, '127.0.0.1', function () { this.destroy() })"
+                - "9484"
+                - {{ int .Values.server.port | quote }}
             periodSeconds: 2
+            timeoutSeconds: 5
             failureThreshold: 90
           livenessProbe:
             httpGet: { path: /healthz, port: admin }
