@@ -16,6 +16,7 @@ RUN npm run build
 # The example server of compose/compose.yaml.
 FROM development AS fleet
 COPY fixtures/fleet fixtures/fleet
+RUN chmod -R a+rX package.json fixtures
 USER 1000:1000
 CMD ["node", "--import", "tsx", "fixtures/fleet/main.ts", "--host", "0.0.0.0"]
 
@@ -27,7 +28,8 @@ WORKDIR /app
 COPY LICENSE package.json ./
 COPY --from=dependencies /app/node_modules node_modules
 COPY --from=build /app/dist dist
-RUN mkdir bin && ln -s ../dist/cli/main.js bin/rowfence
+# COPY keeps the checkout's modes, and a strict umask there would hide these from the user below.
+RUN chmod a+r LICENSE package.json && mkdir bin && ln -s ../dist/cli/main.js bin/rowfence
 # The one place the gateway writes to. A new volume mounted here takes this owner.
 COPY --from=dependencies --chown=1000:1000 /app/empty /var/lib/rowfence
 ENV PATH=/app/bin:$PATH

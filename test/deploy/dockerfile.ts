@@ -25,6 +25,8 @@ export function inContext(path) {
 export async function replay(file, scratch, nodeBin) {
   const context = join(scratch, 'context');
   await copySources(context, inContext);
+  // As in a checkout made under a strict umask.
+  await run(['chmod', '-R', 'go=', context]);
   const stages = {};
   let stage;
   const inside = (path) => join(stage.root, posix.resolve(stage.workdir, path));
