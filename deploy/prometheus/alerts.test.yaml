@@ -83,7 +83,7 @@ tests:
         alertname: RowfenceNotReady
         exp_alerts:
           - exp_labels: { severity: page, job: rowfence, instance: c }
-            exp_annotations: { summary: c cannot read its bindings or write its ledger. /readyz says which. }
+            exp_annotations: { summary: c is not ready. Its /readyz says why. }
 
   - name: no gateway at all pages
     interval: 1m

@@ -43,7 +43,7 @@ groups:
         for: 2m
         labels: { severity: page }
         annotations:
-          summary: "{{ $labels.instance }} cannot read its bindings or write its ledger. /readyz says which."
+          summary: "{{ $labels.instance }} is not ready. Its /readyz says why."
 
       - alert: RowfenceUpstreamFailing
         expr: |
