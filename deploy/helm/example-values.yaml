@@ -7,7 +7,7 @@ settings:
   resource: https://tools.example.com/mcp
   issuers:
     - issuer: https://login.example.com/
-      subject_claim: client_id
+      subject_claim: sub
 
 # The example server: the "fleet" target of deploy/Dockerfile.
 server:

@@ -1,5 +1,5 @@
 import { createPrivateKey, createPublicKey, generateKeyPairSync, type KeyObject, randomBytes } from 'node:crypto';
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { calculateJwkThumbprint } from 'jose';
 import { z } from 'zod';
@@ -38,6 +38,8 @@ export async function createMissingKeys(settings: Settings): Promise<string[]> {
     const path = keyPath(settings, name);
     if (existsSync(path)) return;
     writeFileSync(path, `${JSON.stringify({ v: 1, ...jwk })}\n`, { flag: 'wx', mode, flush: true });
+    // A strict umask would hide a new public key from a gateway that runs as another user.
+    chmodSync(path, mode);
     written.push(path);
   };
   const newPrivateJwk = () => generateKeyPairSync('ed25519').privateKey.export({ format: 'jwk' });

@@ -102,5 +102,5 @@ test('a variable cannot turn the audience check off', () => {
 });
 
 test('a missing file points to init', () => {
-  expect(refusal(() => loadSettings(site.path('rowfence.yaml')))).toMatch(/^rowfence.yaml: .*"rowfence init"/);
+  expect(refusal(() => loadSettings(site.path('none.yaml')))).toMatch(/^none.yaml: .*"rowfence init"/);
 });
