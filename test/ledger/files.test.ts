@@ -2,7 +2,9 @@ import { execFileSync } from 'node:child_process';
 import { appendFileSync, cpSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { FileSink } from '../../gateway/ledger/file-sink.ts';
+import { pruneLedger } from '../../gateway/ledger/prune.ts';
 import { ROOT } from '../support/site.ts';
 import { watchSyncs } from '../support/syncs.ts';
 import { emptyLedger, entry, HOUR } from './stores.ts';
@@ -113,6 +115,39 @@ test('searches pass over a damaged line, and forget a pruned segment', async () 
   await rewrite(names[0], ([a, , c]) => [a, '{"v":1,"at":', c]);
   await rewrite(names[1], () => []);
   expect(await rows()).toMatchObject([{ seq: 3 }, { seq: 1 }]);
+});
+
+/** Three old segments and a new one, on a disk that fails each write until no more than `room` segments are left. */
+async function failingLedger(code, room) {
+  const ledger = await emptyLedger('files');
+  const append = await ledger.process();
+  for (const at of [HOUR, 2 * HOUR, 3 * HOUR, Date.now()]) await append(at, entry());
+  const { write } = FileSink.prototype;
+  const spy = vi.spyOn(FileSink.prototype, 'write').mockImplementation(async function (rows) {
+    if ((await ledger.segments()).length > room) throw Object.assign(new Error(code), { code });
+    return write.call(this, rows);
+  });
+  onTestFinished(() => spy.mockRestore());
+  return { ...ledger, prune: () => pruneLedger(ledger.settings, 4 * HOUR, false) };
+}
+
+test.each([
+  ['ENOSPC', 3],
+  ['EDQUOT', 1],
+])('prune makes room for its own row on a full disk (%s)', async (code, room) => {
+  const { prune, rows, verify } = await failingLedger(code, room);
+  expect((await prune()).segments).toHaveLength(3);
+  expect(await rows({ kind: 'prune' })).toMatchObject([{ count: 3 }]);
+  expect(await verify()).toMatchObject({ segments: 2, breaks: [] });
+});
+
+test.each([
+  ['ENOSPC', /Dropped 3 segment.*still full/, 1],
+  ['EROFS', /EROFS/, 4],
+])('a prune that cannot write its row says so, and drops only for want of room (%s)', async (code, message, left) => {
+  const { prune, segments } = await failingLedger(code, 0);
+  await expect(prune()).rejects.toThrow(message);
+  expect(await segments()).toHaveLength(left);
 });
 
 test('the sample of format 1 still verifies and reads', async () => {
