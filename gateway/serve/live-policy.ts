@@ -1,4 +1,4 @@
-import { statSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
 import { loadPolicy } from '../config/policy-file.ts';
 import type { Settings } from '../config/settings.ts';
 import type { Policy } from '../rules/policy.ts';
@@ -13,6 +13,8 @@ export class LivePolicy {
   readonly #onReload: (outcome: Policy | Error) => void;
   #loaded: string;
   #seen: string;
+  /** The system failed the last read, for want of a file descriptor perhaps. That can pass with no change to the file. */
+  #unread = false;
 
   constructor({ policy, limits }: Settings, onReload: (outcome: Policy | Error) => void) {
     this.#file = policy;
@@ -25,9 +27,11 @@ export class LivePolicy {
 
   reload(): void {
     this.#loaded = this.#signature();
+    this.#unread = false;
     try {
       this.rulebook = new Rulebook(loadPolicy(this.#file), this.rulebook.maxDepth);
     } catch (error) {
+      this.#unread = 'syscall' in (error as Error);
       this.#onReload(error as Error);
       return;
     }
@@ -37,8 +41,17 @@ export class LivePolicy {
   /** A file is read once it has stood still: the first half of a policy can be a valid, weaker one. */
   #poll(): void {
     const now = this.#signature();
-    if (now === this.#seen && now !== this.#loaded) this.reload();
+    if (now === this.#seen && (now !== this.#loaded || (this.#unread && this.#isReadable()))) this.reload();
     this.#seen = now;
+  }
+
+  #isReadable(): boolean {
+    try {
+      readFileSync(this.#file);
+      return true;
+    } catch {
+      return false;
+    }
   }
 
   #signature(): string {

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { appendFileSync, mkdirSync, renameSync, rmSync, symlinkSync } from 'node:fs';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { createRig, event, startEvents, TOOLS, until } from '../support/running.ts';
@@ -65,6 +66,16 @@ test.each([
     200,
     before + 1,
   ]);
+});
+
+test.runIf(process.platform === 'linux')('a file that could not be opened just then is read once it can', async () => {
+  const prlimit = (...args) => execFileSync('prlimit', ['--pid', String(gateway.child.pid), ...args]).toString();
+  const usual = prlimit('--nofile', '--output=SOFT', '--noheadings').trim();
+  prlimit('--nofile=3:');
+  expect((await after(() => replace(onlyRoute('/late')), REFUSED)).problem).toContain('EMFILE');
+  await after(() => prlimit(`--nofile=${usual}:`));
+  expect([await statusOf('/two'), await statusOf('/late')]).toEqual([403, 200]);
+  rmSync(rig.site.path('policy.yaml'));
 });
 
 test('a ConfigMap is followed through its swap of a symlink', async () => {
