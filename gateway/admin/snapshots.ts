@@ -12,11 +12,18 @@ export function totalsOf(snapshots: Snapshot[]): Snapshot {
   });
 }
 
-/** The one metric that the primary has too, since the lines of its workers leave through it. */
+/** The primary counts these too, since the lines of its workers leave through it. */
 export function droppedLines(value: number): Snapshot {
   const name = 'rowfence_log_lines_dropped_total';
   const help = 'Log lines lost because their reader was too slow, or gone.';
   return [{ name, help, type: 'counter', aggregator: 'sum', values: [{ labels: {}, value }] }];
+}
+
+/** The primary's own word on readiness. Without it the series would vanish just when no worker is left to give it. */
+export function readiness(ready: boolean): Snapshot {
+  const help = 'Whether /readyz passes.';
+  const values = [{ labels: {}, value: Number(ready) }];
+  return [{ name: 'rowfence_ready', help, type: 'gauge', aggregator: 'min', values }];
 }
 
 /** What `/metrics` shows. */

@@ -1,4 +1,4 @@
-import { droppedLines, type Snapshot, totalsOf } from '../admin/snapshots.ts';
+import { droppedLines, readiness, type Snapshot, totalsOf } from '../admin/snapshots.ts';
 import type { Settings } from '../config/settings.ts';
 import type { Logs } from './logs.ts';
 import { DRAINING, type Service } from './service.ts';
@@ -53,9 +53,11 @@ export class Workers implements Service {
       const [fresh] = (await worker.ask<Snapshot[]>('metrics')) ?? [];
       const last = this.#serving.get(worker);
       if (last) this.#serving.set(worker, fresh ?? totalsOf([last]));
+      return fresh !== undefined;
     };
-    await Promise.all(Array.from(this.#serving.keys(), refresh));
-    return [...this.#serving.values(), this.#retired, droppedLines(this.#logs.dropped)];
+    const answered = await Promise.all(Array.from(this.#serving.keys(), refresh));
+    const ready = !this.#closing && answered.includes(true);
+    return [...this.#serving.values(), this.#retired, droppedLines(this.#logs.dropped), readiness(ready)];
   }
 
   async close(): Promise<void> {

@@ -122,7 +122,8 @@ test('a worker that is stuck holds up neither the admin port nor the exit', asyn
   process.kill(first, 'SIGSTOP');
   expect(await Promise.all([gateway.ready(), gateway.metric(ANSWERED)])).toEqual([[200, 'ready\n'], answered]);
   process.kill(second, 'SIGSTOP');
-  expect(await gateway.ready()).toEqual([503, 'workers: none is answering\n']);
+  const readiness = await Promise.all([gateway.ready(), gateway.metric('rowfence_ready')]);
+  expect(readiness).toEqual([[503, 'workers: none is answering\n'], 0]);
   expect(await gateway.stop()).toBe(0);
   await until(() => workers.every(hasEnded));
 });
