@@ -12,6 +12,8 @@ export class LineSink {
   readonly #stream: Writable;
   #gathered = '';
   #lines = 0;
+  /** A full disk can leave half a line, which would spoil the next one too. */
+  #mayBeTorn = false;
 
   constructor(stream: Writable) {
     // A reader that has gone away, or a full disk, fails each write. Its callback counts the loss.
@@ -37,8 +39,13 @@ export class LineSink {
 
   #flush(done?: () => void): void {
     const lines = this.#lines;
-    this.#stream.write(this.#gathered, (error) => {
-      if (error) this.dropped += lines;
+    const text = (this.#mayBeTorn ? '\n' : '') + this.#gathered;
+    this.#mayBeTorn = false;
+    this.#stream.write(text, (error) => {
+      if (error) {
+        this.dropped += lines;
+        this.#mayBeTorn = true;
+      }
       done?.();
     });
     this.#gathered = '';

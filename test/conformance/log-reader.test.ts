@@ -1,3 +1,5 @@
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { createRig, until } from '../support/running.ts';
 
@@ -49,4 +51,18 @@ describe.each(['1', '2'])('with --workers %s', (workers) => {
     }
     expect(await gateway.stop()).toBe(0);
   });
+});
+
+test.runIf(process.platform === 'linux')('a line that a full disk cut short does not spoil the next', async () => {
+  const gateway = await rig.serve({}, { under: ['sh', '-c', 'exec "$@" >>access.log', 'sh'] });
+  const limitFiles = (bytes) => execFileSync('prlimit', ['--pid', String(gateway.child.pid), `--fsize=${bytes}:`]);
+  limitFiles(20);
+  await until(async () => (await gateway.call('/rows')).status === 200 && (await gateway.metric(DROPPED)) > 0);
+  await gateway.settled();
+  limitFiles('unlimited');
+  await gateway.call('/cost');
+  expect(await gateway.stop()).toBe(0);
+  const [torn, ...rest] = readFileSync(rig.site.path('access.log'), 'utf8').trimEnd().split('\n');
+  expect(torn).toHaveLength(20);
+  expect(rest.map((line) => JSON.parse(line).path)).toContain('/cost');
 });
