@@ -29,7 +29,14 @@ export class BlindProxy {
     const request = response.req;
     request.headers = body.length > 0 ? { ...headers, 'content-length': `${body.length}` } : headers;
     const proxy = createProxyServer(this.#options);
-    proxy.on('proxyReq', (outgoing) => destroyOn(signal, outgoing));
+    proxy.on('proxyReq', (outgoing) => {
+      destroyOn(signal, outgoing);
+      // With no listener, Node would drop the connection and report neither an answer nor an error.
+      outgoing.on('upgrade', (answer, socket) => {
+        socket.destroy();
+        outgoing.emit('response', answer);
+      });
+    });
     const answered = once(proxy, 'proxyRes', { signal });
     proxy.on('error', () => {}).web(request, response, { buffer: Readable.from([body]) });
     return [(await answered)[0]];

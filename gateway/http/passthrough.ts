@@ -93,6 +93,7 @@ async function judge(visit: Visit, entries: readonly Passthrough[]): Promise<Hea
 async function relay(visit: Visit, answer: IncomingMessage, gate: Gate): Promise<void> {
   const { outlet } = visit;
   if (answer.statusCode === 401) throw UNAUTHORIZED;
+  if (answer.statusCode === 101) throw new UpstreamFailure(502, 'a 101 that completes no WebSocket handshake');
   outlet.open('bytes', answer.statusCode ?? 502, responseHeaders(visit, answer));
   if (mediaOf(answer.headers['content-type']) === 'events') visit.becomesStanding();
   for await (const chunk of gate(answer)) {

@@ -158,6 +158,19 @@ describe('over HTTP', () => {
     expect([answer.status, await gateway.cause(answer)]).toEqual([502, 'upstream-error']);
   });
 
+  test.each([
+    ['with', SWITCHING],
+    ['without', 'HTTP/1.1 101 Switching Protocols\r\n\r\n'],
+  ])('a 101 that was not asked for, %s Upgrade, is a 502 at once', { timeout: 15_000 }, async (_, head) => {
+    const held = rig.hold();
+    const calling = gateway.call('/open/a');
+    const { socket } = await held;
+    socket.write(head);
+    const answer = await calling;
+    expect([answer.status, await gateway.cause(answer)]).toEqual([502, 'upstream-error']);
+    await closeOf(socket);
+  });
+
   test('an answer that the upstream breaks off does not look whole', async () => {
     const held = rig.hold();
     const streaming = gateway.stream('/open/a');
