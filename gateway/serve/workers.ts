@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { droppedLines, readiness, type Snapshot, totalsOf } from '../admin/snapshots.ts';
 import type { Settings } from '../config/settings.ts';
 import type { Logs } from './logs.ts';
@@ -6,6 +7,7 @@ import { deadlines } from './shutdown.ts';
 import { WorkerLink } from './worker-link.ts';
 
 const RESTART_MS = 1000;
+const FOLLOW_MS = 500;
 
 /** The primary of `serve --workers`. It takes no requests, and answers for its workers as one service. */
 export class Workers implements Service {
@@ -80,6 +82,7 @@ export class Workers implements Service {
     try {
       const url = await worker.start(this.#settings);
       this.#serving.set(worker, []);
+      void this.#keepUpWithStore(worker);
       return url;
     } catch (error) {
       worker.kill('SIGKILL');
@@ -87,10 +90,21 @@ export class Workers implements Service {
     }
   }
 
+  /** A worker notices a store that was rolled back only if it had seen the rows, so an idle one is made to look. */
+  async #keepUpWithStore(worker: WorkerLink): Promise<void> {
+    while (this.#serving.has(worker)) {
+      await worker.ask('problems');
+      await sleep(FOLLOW_MS);
+    }
+  }
+
   #replace(problem: string): void {
     if (this.#closing) return;
     this.#logs.report('starting another worker', { problem });
-    setTimeout(() => {
+    setTimeout(async () => {
+      // A new worker has verified no rows, so it would serve from a store that the others know to be rolled back.
+      const damage = (await this.problems()).find((each) => each.startsWith('store:'));
+      if (damage) return this.#replace(damage);
       if (this.#closing) return;
       this.#start().then(
         (url) => this.#logs.report('worker started', { url }),

@@ -1,4 +1,5 @@
-import { readFileSync, renameSync } from 'node:fs';
+import { readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { createRig, rpc, TOOLS, until } from '../support/running.ts';
 
@@ -126,6 +127,32 @@ test('a worker that is stuck holds up neither the admin port nor the exit', asyn
   expect(readiness).toEqual([[503, 'workers: none is answering\n'], 0]);
   expect(await gateway.stop()).toBe(0);
   await until(() => workers.every(hasEnded));
+});
+
+test('a store that is rolled back is refused by an idle worker too, and no worker starts on it', async () => {
+  replacePolicy(policyOf(TOOLS));
+  gateway = await rig.serve({}, TWO);
+  const store = rig.site.path('.rowfence/bindings.jsonl');
+  // Nothing here may ask a worker about the new row. On a busy machine, a second can be too short for it to look.
+  const whole = await until(async () => {
+    const before = readFileSync(store);
+    await rig.site.enroll('other', `gamma${before.length}`);
+    const after = readFileSync(store);
+    await sleep(1000);
+    writeFileSync(store, before);
+    if (!(await statuses('/rows')).includes(200)) return after;
+    writeFileSync(store, after);
+  });
+
+  process.kill(workersOf(gateway)[0], 'SIGKILL');
+  const { msg, problem } = await until(
+    () => gateway.said('starting another worker')[1] ?? gateway.said('worker started')[0],
+  );
+  expect([msg, problem]).toEqual(['starting another worker', expect.stringContaining('rolled back')]);
+  expect(await statuses('/rows')).toEqual([403]);
+  writeFileSync(store, whole);
+  await until(() => gateway.said('worker started')[0]);
+  expect(await statuses('/rows')).toEqual([200]);
 });
 
 test('workers end with a primary that is killed, and cannot start on an address that is taken', async () => {
