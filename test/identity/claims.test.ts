@@ -1,8 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { readCaller } from '../../gateway/identity/claims.ts';
+import { runs } from '../support/fuzz.ts';
 import { RESOURCE } from '../support/site.ts';
-import { ACME, FUZZ, failed, issuerSettings } from './harness.ts';
+import { ACME, failed, issuerSettings } from './harness.ts';
 
 const NOW = 1_800_000_000;
 
@@ -108,14 +109,14 @@ describe('subject', () => {
     expect(read({ groups: ['a'], nil: null }, { subjectClaim: [name] })).toMatchObject(failed('subject'));
   });
 
-  test('different lists of claims never join to one subject', { timeout: 0 }, () => {
+  test('different lists of claims never join to one subject', () => {
     const part = fc.string({ unit: fc.constantFrom(...'a",\\'), minLength: 1, maxLength: 3 });
     const subjectOf = (org, sub) => read({ org, sub }, { subjectClaim: ['org', 'sub'] }).subject;
     fc.assert(
       fc.property(part, part, (org, sub) => {
         expect(JSON.parse(subjectOf(org, sub))).toEqual([org, sub]);
       }),
-      FUZZ,
+      runs(300),
     );
   });
 });
@@ -154,7 +155,7 @@ test.each([
   expect(read(claims)).toMatchObject({ ...ACME, actor });
 });
 
-test('any JSON in any claim gives a caller or a short, complete detail', { timeout: 0 }, () => {
+test('any JSON in any claim gives a caller or a short, complete detail', () => {
   const names = fc.constantFrom('exp', 'nbf', 'aud', 'sub', 'scope', 'scp', 'scope_prefix', 'act', 'actor');
   const values = fc.oneof(fc.jsonValue(), fc.string({ minLength: 400, maxLength: 500 }));
   const property = fc.property(fc.dictionary(names, values, { maxKeys: 2 }), (claims) => {
@@ -162,5 +163,5 @@ test('any JSON in any claim gives a caller or a short, complete detail', { timeo
     if (!detail) expect(subject).toMatch(/./s);
     else for (const field of ['check', 'expected', 'got']) expect(detail[field]).toMatch(/^.{1,303}$/s);
   });
-  fc.assert(property, FUZZ);
+  fc.assert(property, runs(300));
 });

@@ -6,9 +6,6 @@ import { TokenVerifier } from '../../gateway/identity/token-verifier.ts';
 import { startIssuer } from '../support/issuer.ts';
 import { RESOURCE } from '../support/site.ts';
 
-/** Quick and seeded by default. `FUZZ_RUNS=1000000` runs longer, from a fresh seed that a failure prints. */
-export const FUZZ = process.env.FUZZ_RUNS ? { numRuns: Number(process.env.FUZZ_RUNS) } : { numRuns: 300, seed: 1 };
-
 /** A clock that moves only when told to, and waits for each task that falls due. */
 export class ManualClock {
   #now = Date.now();

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { Seals } from '../../gateway/identity/seals.ts';
-import { FUZZ } from './harness.ts';
+import { runs } from '../support/fuzz.ts';
 
 const SECRET = 'a test secret that two replicas share';
 const seals = new Seals(SECRET);
@@ -15,7 +15,7 @@ const text = fc.oneof(
 const kind = fc.constantFrom('session', 'event', 'task', 'request-state');
 const content = fc.array(text, { maxLength: 4 });
 
-describe('for any kind, owner and content', { timeout: 0 }, () => {
+describe('for any kind, owner and content', () => {
   test('a seal is URL-safe, the same on every replica, and opens to its content', () => {
     const replica = new Seals(SECRET);
     const property = fc.property(kind, text, content, (kind, owner, content) => {
@@ -24,7 +24,7 @@ describe('for any kind, owner and content', { timeout: 0 }, () => {
       expect(replica.seal(kind, owner, content)).toBe(sealed);
       expect(replica.open(kind, owner, sealed)).toEqual(content);
     });
-    fc.assert(property, FUZZ);
+    fc.assert(property, runs(300));
   });
 
   test('a seal opens only for its own kind and owner', () => {
@@ -33,7 +33,7 @@ describe('for any kind, owner and content', { timeout: 0 }, () => {
       expect(seals.open(otherKind, owner, sealed)).toEqual(otherKind === kind ? content : undefined);
       expect(seals.open(kind, otherOwner, sealed)).toEqual(otherOwner === owner ? content : undefined);
     });
-    fc.assert(property, FUZZ);
+    fc.assert(property, runs(300));
   });
 
   test('no edit of a seal opens', () => {
@@ -45,7 +45,7 @@ describe('for any kind, owner and content', { timeout: 0 }, () => {
       fc.pre(edited !== sealed);
       expect(seals.open(kind, 'acme', edited)).toBeUndefined();
     });
-    fc.assert(property, FUZZ);
+    fc.assert(property, runs(300));
   });
 });
 

@@ -3,8 +3,9 @@ import fc from 'fast-check';
 import { decodeJwt, SignJWT, UnsecuredJWT } from 'jose';
 import { describe, expect, test } from 'vitest';
 import { ALGORITHMS } from '../../gateway/identity/key-set.ts';
+import { runs } from '../support/fuzz.ts';
 import { createKey } from '../support/issuer.ts';
-import { ACME, FUZZ, failed, openVerifier, testIssuer } from './harness.ts';
+import { ACME, failed, openVerifier, testIssuer } from './harness.ts';
 
 async function trusting(options) {
   const issuer = await testIssuer(options);
@@ -121,7 +122,7 @@ describe('text that is no token', () => {
     expect(await verifier.verify(`${part({ alg: 'ES256' })}.${part(claims)}.cccc`)).toMatchObject(failed('issuer'));
   });
 
-  test('no edit of a token changes its caller, throws, or puts the token in the detail', { timeout: 0 }, async () => {
+  test('no edit of a token changes its caller, throws, or puts the token in the detail', async () => {
     const { issuer, verifier } = await trusting();
     const token = await issuer.token();
     const caller = await verifier.verify(token);
@@ -131,7 +132,7 @@ describe('text that is no token', () => {
       expect(Object.keys(result.detail)).toEqual(['check', 'expected', 'got']);
       for (const piece of token.split('.')) expect(JSON.stringify(result)).not.toContain(piece);
     });
-    await fc.assert(property, FUZZ);
+    await fc.assert(property, runs(300));
   });
 });
 

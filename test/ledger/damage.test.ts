@@ -61,3 +61,29 @@ test('a row with a sound hash and any value in any member is no row, or one that
   });
   fc.assert(property, RUNS);
 });
+
+test('lines and segments that are dropped, repeated or moved are a break, given the head', async () => {
+  const { process, segments, store, verify } = await emptyLedger('files');
+  const write = await process();
+  for (const hour of [1, 2, 3]) await write(hour * HOUR, entry(), entry(), entry());
+  const names = await segments();
+  const sound = await Promise.all(names.map((name) => store.lines(name)));
+  const { heads } = await verify();
+
+  const place = fc.tuple(fc.nat(2), fc.nat(3));
+  const moves = fc.array(fc.tuple(fc.constantFrom('drop', 'repeat', 'move', 'empty'), place, place), { maxLength: 4 });
+  const property = fc.asyncProperty(moves, fc.boolean(), async (edits, keepsEmpty) => {
+    const lines = sound.map((each) => [...each]);
+    for (const [how, [from, at], [to, before]] of edits) {
+      const taken = how === 'repeat' ? lines[from].slice(at, at + 1) : lines[from].splice(at, how === 'empty' ? 99 : 1);
+      if (how === 'repeat' || how === 'move') lines[to].splice(before, 0, ...taken);
+    }
+    const edited = {
+      segments: async () => names.filter((_, at) => keepsEmpty || lines[at].length > 0).map((name) => ({ name })),
+      lines: async (name) => lines[names.indexOf(name)],
+    };
+    const { breaks } = await verifyLedger(edited, heads);
+    expect(breaks.length === 0).toBe(JSON.stringify(lines) === JSON.stringify(sound));
+  });
+  await fc.assert(property, RUNS);
+});

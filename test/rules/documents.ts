@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import type { WalkRules } from '../../gateway/rules/walk-rules.ts';
+import { runs } from '../support/fuzz.ts';
 
 const KEYS = [
   'stream',
@@ -161,10 +162,10 @@ const FUZZ_RUNS = Number(process.env.FUZZ_RUNS ?? 0);
 /** Vitest's options for a test that uses {@link forManyDice}. */
 export const FUZZ = FUZZ_RUNS > 0 ? { timeout: 0 } : {};
 
-/** Runs a property for `runs` seeds, or FUZZ_RUNS of them. FUZZ_SEED picks other seeds. */
-export function forManyDice(runs: number, property: (dice: Dice) => unknown): Promise<void> {
+/** Runs a property for `count` seeds, or FUZZ_RUNS of them, or as long as {@link runs} says. */
+export function forManyDice(count: number, property: (dice: Dice) => unknown): Promise<void> {
   return fc.assert(
     fc.asyncProperty(fc.noBias(fc.integer()), async (seed) => void (await property(new Dice(seed)))),
-    { numRuns: FUZZ_RUNS || runs, seed: Number(process.env.FUZZ_SEED ?? 1), endOnFailure: true },
+    { ...runs(FUZZ_RUNS || count), endOnFailure: true },
   );
 }
