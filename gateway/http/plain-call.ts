@@ -3,6 +3,7 @@ import { bodyText, JSON_TYPE, jsonBody } from '../pipeline/body-text.ts';
 import type { Visit } from '../pipeline/visit.ts';
 import { type Argument, jsonArguments, keysOf, pairArguments } from '../rules/arguments.ts';
 import type { Call } from '../rules/authorize.ts';
+import { decoded } from '../rules/escapes.ts';
 import { Json } from '../rules/json.ts';
 import type { Target } from '../rules/rulebook.ts';
 import type { RequestTarget } from './request-target.ts';
@@ -61,11 +62,7 @@ export function writeCall(
 
 function readPairs(encoded: string, place: 'query' | 'body'): Argument[] {
   if (encoded === '') return [];
-  try {
-    decodeURIComponent(encoded);
-  } catch {
-    throw new Rejection(400, `The ${place} holds a bad percent escape.`);
-  }
+  if (decoded(encoded) === undefined) throw new Rejection(400, `The ${place} holds a bad percent escape.`);
   if (/;[^&;=]*=/.test(encoded)) throw new Rejection(400, `Some servers split the ${place} at ";". Write it as %3B.`);
   return pairArguments(encoded, place);
 }

@@ -1,6 +1,6 @@
+import type { Parameters } from './escapes.ts';
 import { foldCase } from './fold-case.ts';
 import { Json } from './json.ts';
-import type { Parameters } from './route.ts';
 
 /** One top-level argument of a call, wherever it came from. A name may occur more than once. */
 export interface Argument {

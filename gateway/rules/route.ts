@@ -1,9 +1,8 @@
-import { match } from 'path-to-regexp';
+import { type MatchOptions, match, type ParseOptions } from 'path-to-regexp';
+import { decoded, decodedParameters, firstLooseMatch, type Matcher, withoutNeedlessEscapes } from './escapes.ts';
+import { readingsOf } from './path-safety.ts';
 
 export const METHODS = ['GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE'] as const;
-
-/** A path's parameters, decoded, in order. */
-export type Parameters = readonly (readonly [name: string, value: string])[];
 
 /** A policy's `METHOD /path/:parameter`, compiled. Paths are given as they came, with valid escapes. */
 export interface Route {
@@ -11,9 +10,9 @@ export interface Route {
   readonly method: string;
   readonly path: string;
   /** Matches the path exactly as the policy spells it. */
-  match(path: string): Parameters | undefined;
+  readonly match: Matcher;
   /** Matches as a lenient server would: in any case, with or without a trailing slash or needless escapes. */
-  matchLoosely(path: string): Parameters | undefined;
+  readonly matchLoosely: Matcher;
 }
 
 /** Compiles a route, or says what is wrong with it. */
@@ -22,27 +21,32 @@ export function compileRoute(text: string): Route | { readonly problem: string }
   if (!method || !path || !METHODS.some((known) => known === method)) {
     return { problem: `write it as "GET /path/:parameter", with one of ${METHODS.join(', ')}` };
   }
+  if (decoded(path) === undefined) return { problem: 'it holds a bad percent escape: write "%" as "%25"' };
   try {
-    const exact = matcher(path, { sensitive: true, trailing: false });
-    const loose = matcher(path.replace(/(?<=.)\/$/, ''), { sensitive: false, trailing: true });
-    return { text, method, path, match: exact, matchLoosely: (raw) => loose(withoutNeedlessEscapes(raw)) };
+    const exact = matcher(path, { sensitive: true, trailing: false, encodePath: asSent });
+    const loose = readingsOf(path).map((reading) =>
+      matcher(reading.replace(/(?<=.)\/$/, ''), {
+        sensitive: false,
+        trailing: true,
+        encodePath: withoutNeedlessEscapes,
+      }),
+    );
+    return { text, method, path, match: exact, matchLoosely: firstLooseMatch(loose) };
   } catch (error) {
     return { problem: (error as Error).message.replace(/; visit .*/, '') };
   }
 }
 
-function matcher(pattern: string, options: { sensitive: boolean; trailing: boolean }): Route['match'] {
+function matcher(pattern: string, options: Omit<MatchOptions & ParseOptions, 'decode'>): Matcher {
   const matches = match(pattern, { ...options, decode: false });
   return (path) => {
     const found = matches(path);
     if (!found) return undefined;
-    return Object.entries(found.params).map(([name, value]) => [name, decodeURIComponent(String(value))]);
+    return decodedParameters(Object.entries(found.params).map(([name, value]) => [name, String(value)]));
   };
 }
 
-function withoutNeedlessEscapes(path: string): string {
-  return path.replace(/%[0-7][0-9a-f]/gi, (escaped) => {
-    const character = decodeURIComponent(escaped);
-    return '/%'.includes(character) ? escaped : character;
-  });
+/** A request's path is ASCII. */
+function asSent(text: string): string {
+  return text.replace(/[^ -~]+/g, encodeURIComponent);
 }

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { type Argument, pathArguments } from './arguments.ts';
 import { foldCase } from './fold-case.ts';
 import { readingsOf } from './path-safety.ts';
@@ -92,9 +93,12 @@ function targets(candidates: readonly { pattern: Pattern; rule: Rule }[], text: 
   for (const { pattern, rule } of candidates) {
     const parameters = pattern.match(text);
     if (parameters) exact.push({ rule, parameters: pathArguments(parameters) });
-    for (const reading of parameters ? readings.slice(1) : readings) {
+    const found = parameters ? [parameters] : [];
+    for (const reading of readings.slice(found.length)) {
       const others = pattern.matchLoosely(reading);
-      if (others) loose.push({ rule, parameters: pathArguments(others) });
+      if (!others || found.some((earlier) => isDeepStrictEqual(earlier, others))) continue;
+      found.push(others);
+      loose.push({ rule, parameters: pathArguments(others) });
     }
   }
   return exact.length > 0 ? [...exact, ...loose] : [];

@@ -1,20 +1,38 @@
-import type { Parameters } from './route.ts';
+import { decodedParameters, firstLooseMatch, type Matcher, withoutNeedlessEscapes } from './escapes.ts';
+import { readingsOf } from './path-safety.ts';
 
 /** A resource's URI, or its RFC 6570 template, compiled. URIs are given as they came, with valid escapes. */
 export interface UriTemplate {
   readonly text: string;
   readonly variables: readonly string[];
-  match(uri: string): Parameters | undefined;
-  /** Matches in any letter case, as a server that normalises URIs might. */
-  matchLoosely(uri: string): Parameters | undefined;
+  readonly match: Matcher;
+  /** Matches in any letter case and with needless escapes, as a server that normalises URIs might. */
+  readonly matchLoosely: Matcher;
 }
+
+type Problem = { readonly problem: string };
 
 /** `{name}` is one segment. `{+name}` and `{name*}` may span several. No variable takes in a query or fragment. */
 const EXPRESSION = /^\{(\+?)([\w.]+)(\*?)\}$/;
 const QUERY_EXPRESSION = /\{\?([\w.]+(?:,[\w.]+)*)\}$/;
 
 /** Compiles a template, or says what is wrong with it. */
-export function compileUriTemplate(text: string): UriTemplate | { readonly problem: string } {
+export function compileUriTemplate(text: string): UriTemplate | Problem {
+  const exact = compile(text, (literal) => literal, '');
+  if ('problem' in exact) return exact;
+  const loose = readingsOf(text).map((reading) => compile(reading, withoutNeedlessEscapes, 'i'));
+  return {
+    text,
+    ...exact,
+    matchLoosely: firstLooseMatch(loose.flatMap((each) => ('match' in each ? each.match : []))),
+  };
+}
+
+function compile(
+  text: string,
+  spell: (literal: string) => string,
+  flags: string,
+): Pick<UriTemplate, 'variables' | 'match'> | Problem {
   const queryVariables = QUERY_EXPRESSION.exec(text)?.[1]?.split(',') ?? [];
   const parts = text.replace(QUERY_EXPRESSION, '').split(/(\{[^{}]*\})/);
   const variables: string[] = [];
@@ -24,7 +42,7 @@ export function compileUriTemplate(text: string): UriTemplate | { readonly probl
     const [, plus, name, star] = EXPRESSION.exec(part) ?? [];
     if (!name) {
       if (/[{}]/.test(part)) return { problem: 'use only {name}, {+name}, {name*} and a final {?a,b}' };
-      source += part.replace(/[\\^$.*+?()[\]|]/g, '\\$&');
+      source += spell(part).replace(/[\\^$.*+?()[\]|]/g, '\\$&');
       continue;
     }
     // Either shape would let a server split the same URI differently, and make matching slow.
@@ -35,17 +53,13 @@ export function compileUriTemplate(text: string): UriTemplate | { readonly probl
   }
   if (queryVariables.length > 0) source += '(?:\\?([^#]*))?';
 
-  const matcher = (pattern: RegExp) => (uri: string) => {
+  const pattern = new RegExp(`^${source}$`, flags);
+  const match = (uri: string) => {
     const found = pattern.exec(uri);
-    if (!found) return undefined;
-    const inPath = variables.map((name, index) => [name, decodeURIComponent(found[index + 1] ?? '')] as const);
+    const inPath = found && decodedParameters(variables.map((name, index) => [name, found[index + 1] ?? '']));
+    if (!inPath) return undefined;
     const inQuery = [...new URLSearchParams(found[variables.length + 1])];
     return inQuery.every(([name]) => queryVariables.includes(name)) ? [...inPath, ...inQuery] : undefined;
   };
-  return {
-    text,
-    variables: [...variables, ...queryVariables],
-    match: matcher(new RegExp(`^${source}$`)),
-    matchLoosely: matcher(new RegExp(`^${source}$`, 'i')),
-  };
+  return { variables: [...variables, ...queryVariables], match };
 }

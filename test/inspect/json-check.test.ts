@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { JsonCheck, type JsonCheckOptions } from '../../gateway/inspect/json-check.ts';
 import type { Member } from '../../gateway/inspect/outline.ts';
-import { FUZZ, forManyDice, RULE_SETS } from '../rules/documents.ts';
+import { forManyDice, RULE_SETS } from '../rules/documents.ts';
 import { coversOwn, DEFAULT_RULES, rows, SHAPES, toolResult } from './answers.ts';
 
 const OPTIONS: JsonCheckOptions = { rules: DEFAULT_RULES, maxDepth: 512, lines: false, covers: coversOwn };
@@ -177,7 +177,7 @@ describe('outline', () => {
     expect(await check([`{"${'k'.repeat(20_000)}":1}`])).toEqual({ outline: undefined });
   });
 
-  test('rebuilds what JSON.parse gives, whether or not the walker was asked', FUZZ, () =>
+  test('rebuilds what JSON.parse gives, whether or not the walker was asked', () =>
     forManyDice(2000, async (dice) => {
       const bytes = Buffer.from(dice.document(true));
       const rebuild = (members: readonly Member[]) =>
@@ -193,6 +193,5 @@ describe('outline', () => {
       const parsed = JSON.parse(bytes.toString());
       expect(denial).toBeUndefined();
       expect(outline && rebuild(outline), bytes.toString()).toEqual(Array.isArray(parsed) ? undefined : parsed);
-    }),
-  );
+    }));
 });

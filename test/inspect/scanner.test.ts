@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { automatonFor } from '../../gateway/inspect/scanner/automaton.ts';
 import { nextSpecial, viewOf } from '../../gateway/inspect/scanner/bytes.ts';
-import { Dice, FUZZ, forManyDice, RULE_SETS } from '../rules/documents.ts';
+import { Dice, forManyDice, RULE_SETS } from '../rules/documents.ts';
 import { DEFAULT_RULES, SHAPES, toolResult } from './answers.ts';
 import { expectNoKinder, isClean, OPTIONS, walkerDenial } from './readers.ts';
 
@@ -15,21 +15,17 @@ function roughMessage(dice: Dice, lines: boolean): Buffer {
 }
 
 describe('against the walker', () => {
-  test(
-    'what the scanner calls clean the walker passes, and finds no name in that the scanner missed',
-    FUZZ,
-    async () => {
-      const verdicts = { clean: 0, doubted: 0 };
-      await forManyDice(6000, (dice) => {
-        const lines = dice.below(4) === 0;
-        const bytes = roughMessage(dice, lines);
-        const options = { rules: dice.pick(RULE_SETS), maxDepth: dice.pick([2, 3, 64, 64, 64]), lines };
-        verdicts[expectNoKinder(dice, bytes, options) ? 'clean' : 'doubted']++;
-      });
-      expect(verdicts.clean).toBeGreaterThan(verdicts.doubted / 2);
-      expect(verdicts.doubted).toBeGreaterThan(verdicts.clean / 2);
-    },
-  );
+  test('what the scanner calls clean the walker passes, and finds no name in that the scanner missed', async () => {
+    const verdicts = { clean: 0, doubted: 0 };
+    await forManyDice(6000, (dice) => {
+      const lines = dice.below(4) === 0;
+      const bytes = roughMessage(dice, lines);
+      const options = { rules: dice.pick(RULE_SETS), maxDepth: dice.pick([2, 3, 64, 64, 64]), lines };
+      verdicts[expectNoKinder(dice, bytes, options) ? 'clean' : 'doubted']++;
+    });
+    expect(verdicts.clean).toBeGreaterThan(verdicts.doubted / 2);
+    expect(verdicts.doubted).toBeGreaterThan(verdicts.clean / 2);
+  });
 
   test('every byte, in every place of a message, is judged no more kindly than by the walker', () => {
     const text = '{"slug":7,"a":[-1.5e+2,true,"é\\u00e9 long"],"t":"[{\\"stream\\":\\"alpha\\"},null,{\\"slug\\":0}x"}';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { shortcutPattern } from '../../gateway/inspect/scanner/shortcut.ts';
-import { FUZZ, forManyDice, RULE_SETS } from '../rules/documents.ts';
+import { forManyDice, RULE_SETS } from '../rules/documents.ts';
 import { DEFAULT_RULES } from './answers.ts';
 import { expectNoKinder, isClean, OPTIONS, walkerDenial } from './readers.ts';
 
@@ -37,7 +37,7 @@ test('a number that a chunk cuts in two is read whole', () => {
   expect(isClean(['[{"z":1,"y":2', '3}]'])).toBe(true);
 });
 
-test('rows of any keys and values, damaged and split anywhere, are judged no more kindly', FUZZ, async () => {
+test('rows of any keys and values, damaged and split anywhere, are judged no more kindly', async () => {
   let clean = 0;
   await forManyDice(2500, (dice) => {
     const lines = dice.below(8) === 0;

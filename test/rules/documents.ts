@@ -162,15 +162,10 @@ export class Dice {
   }
 }
 
-const FUZZ_RUNS = Number(process.env.FUZZ_RUNS ?? 0);
-
-/** Vitest's options for a test that uses {@link forManyDice}. */
-export const FUZZ = FUZZ_RUNS > 0 ? { timeout: 0 } : {};
-
-/** Runs a property for `count` seeds, or FUZZ_RUNS of them, or as long as {@link runs} says. */
+/** Runs a property for `count` seeds, or as long as {@link runs} says. */
 export function forManyDice(count: number, property: (dice: Dice) => unknown): Promise<void> {
   return fc.assert(
     fc.asyncProperty(fc.noBias(fc.integer()), async (seed) => void (await property(new Dice(seed)))),
-    { ...runs(FUZZ_RUNS || count), endOnFailure: true },
+    { ...runs(count), endOnFailure: true },
   );
 }

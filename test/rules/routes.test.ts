@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { compilePolicy } from '../../gateway/config/policy-file.ts';
 import { policySchema } from '../../gateway/config/policy-schema.ts';
 import { Rejection } from '../../gateway/denial/rejection.ts';
@@ -85,4 +85,66 @@ test("a path that a lenient server takes for a tool's, or for MCP, is never pass
   });
   fc.assert(property, RUNS);
   expect(taken).toBeGreaterThan(100);
+});
+
+const rulebookOf = (keys) =>
+  new Rulebook(
+    compilePolicy({ data: policySchema.parse({ version: 1, classes: ['any'], ...keys }), bytes: Buffer.alloc(0) }),
+    512,
+  );
+const ANY = { classes: ['any'] };
+
+describe.each([
+  ['my%20secret', ['my%20secret', 'MY%20%73ecret']],
+  ['café', ['caf%C3%A9', 'caf%c3%a9', 'CAF%C3%89']],
+  ['caf%C3%A9', ['caf%C3%A9', 'CAF%C3%89']],
+  ['%73ecret', ['%73ecret', 'secret']],
+  ['secret', ['%73ecret', '/secret', 'secret;x']],
+  ['a%2Fb', ['a%2Fb', 'a%2fb', 'a/b']],
+  ['a;v=1', ['a;v=1', 'a', 'a;v=2']],
+  ['a//b', ['a//b', 'a/b', 'a///b']],
+  ['100%25', ['100%25', '%3100%25']],
+])('a rule for %s', (literal, spellings) => {
+  test.each(spellings)('is not passed by as %s', (spelling) => {
+    const rulebook = rulebookOf({
+      tools: {
+        wide: { ...ANY, routes: ['POST /x/*rest'] },
+        narrow: { ...ANY, routes: [`GET /x/${literal}`, `POST /x/${literal}`] },
+      },
+      resources: { 'fleet://x/{+rest}': ANY, [`fleet://x/${literal}`]: ANY },
+      passthrough: [{ route: 'GET /x/*rest', access: 'public' }],
+    });
+    const names = (targets) => targets.map(({ rule }) => rule.name);
+    expect(rulebook.passthrough('GET', '/x/other')).toHaveLength(1);
+    expect(rulebook.passthrough('GET', `/x/${spelling}`)).toEqual([]);
+    expect(names(rulebook.route('POST', `/x/${spelling}`))).toContain('narrow');
+    expect(names(rulebook.resource(`fleet://x/${spelling}`))).toContain(`fleet://x/${literal}`);
+  });
+});
+
+test('a route that is not ASCII matches its escaped path', () => {
+  expect(compileRoute('GET /café/:slug').match('/caf%C3%A9/a')).toEqual([['slug', 'a']]);
+});
+
+test('a route that no request could match is refused', () => {
+  expect(compileRoute('GET /100%').problem).toMatch(/percent/);
+});
+
+test('a parameter does not end inside an escape', () => {
+  expect(compileRoute('GET /last/:"n"d').match('/last/7%3d')).toBeUndefined();
+  expect(compileRoute('GET /last/:"n"f').matchLoosely('/last/7%2f')).toBeUndefined();
+  expect(compileUriTemplate('last:{n}d').match('last:7%3d')).toBeUndefined();
+});
+
+test('a loose match gives its parameters decoded once', () => {
+  const expected = [['name', 'é%41?/']];
+  expect(compileRoute('GET /a/:name').matchLoosely('/A/%C3%A9%2541%3F%2F')).toEqual(expected);
+  const found = compileUriTemplate('a:/{name}{?q}').matchLoosely('A:/%C3%A9%2541%3F%2F?q=%26%2B');
+  expect(found).toEqual([...expected, ['q', '&+']]);
+});
+
+test('readings that give a rule the same arguments count once, and one that gives it others counts too', () => {
+  const rulebook = rulebookOf({ resources: { 'fleet://x/{+slug}': ANY } });
+  expect(rulebook.resource('fleet://x/a/b')).toHaveLength(1);
+  expect(rulebook.resource('fleet://x/a//b')).toHaveLength(2);
 });

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { Denial } from '../../gateway/rules/denial.ts';
 import { Walker, type WalkOptions, walkText } from '../../gateway/rules/walker.ts';
-import { FUZZ, forManyDice, RULE_SETS } from './documents.ts';
+import { forManyDice, RULE_SETS } from './documents.ts';
 
 const RULES = { keys: new Set(['stream', 'streams', 'slug']), nameKeys: new Set(['by']), ignore: [] };
 
@@ -210,17 +210,16 @@ describe('generated documents', () => {
     });
   }
 
-  test('the walker finds what a walk over JSON.parse finds, however the text is split', FUZZ, () =>
+  test('the walker finds what a walk over JSON.parse finds, however the text is split', () =>
     forManyDice(3000, (dice) => {
       const rules = dice.pick(RULE_SETS);
       const text = dice.document(false);
       const { denial, found } = walk(dice.split(text), { rules });
       expect(denial, text).toBeUndefined();
       expect(found.sort(), text).toEqual(plainWalk(JSON.parse(text), rules, []).sort());
-    }),
-  );
+    }));
 
-  test('a message is readable exactly when JSON.parse takes it, and splitting changes nothing', FUZZ, () =>
+  test('a message is readable exactly when JSON.parse takes it, and splitting changes nothing', () =>
     forManyDice(3000, (dice) => {
       const rules = dice.pick(RULE_SETS);
       const text = dice.below(2) ? dice.document(true) : dice.damage(dice.document(true));
@@ -228,6 +227,5 @@ describe('generated documents', () => {
       if (split.denial) return expect(() => JSON.parse(text), text).toThrow();
       JSON.parse(text);
       expect(split, text).toEqual(walk([text], { rules }));
-    }),
-  );
+    }));
 });
