@@ -15,6 +15,11 @@ export interface Route {
   readonly matchLoosely: Matcher;
 }
 
+/** Servers answer HEAD with the handler for GET. */
+export function handledAs(method: string): string {
+  return method === 'HEAD' ? 'GET' : method;
+}
+
 /** Compiles a route, or says what is wrong with it. */
 export function compileRoute(text: string): Route | { readonly problem: string } {
   const [, method, path] = /^(\S+) +(\/\S*)$/.exec(text) ?? [];

@@ -3,6 +3,7 @@ import { type Argument, pathArguments } from './arguments.ts';
 import { foldCase } from './fold-case.ts';
 import { readingsOf } from './path-safety.ts';
 import type { Passthrough, Policy, Rule } from './policy.ts';
+import { handledAs, type Route } from './route.ts';
 import { Watchlists } from './watchlists.ts';
 
 /** A rule that a request falls under, with the arguments that its path or URI gives that rule. */
@@ -59,13 +60,14 @@ export class Rulebook {
 
   /** The same for a plain route's safe path. */
   route(method: string, path: string): Target[] {
-    const routes = this.policy.routes.filter(({ route }) => route.method === method);
-    return this.#resemblesMcp(path)
-      ? []
-      : targets(
-          routes.map(({ route, rule }) => ({ pattern: route, rule })),
-          path,
-        );
+    if (this.#resemblesMcp(path)) return [];
+    const candidates = this.policy.routes
+      .filter(({ route }) => mayHandle(route, method))
+      .map(({ route, rule }) => ({
+        pattern: route.method === method ? route : { ...route, match: () => undefined },
+        rule,
+      }));
+    return targets(candidates, path);
   }
 
   /** The passthrough entries for a safe path. There are none if a server might take it for anything inspected. */
@@ -74,7 +76,7 @@ export class Rulebook {
     if (!passthrough.some(({ route }) => route.method === method && route.match(path))) return [];
     const readings = readingsOf(path);
     const resembles = ({ route }: Pick<Passthrough, 'route'>) =>
-      route.method === method && readings.some((reading) => route.matchLoosely(reading));
+      mayHandle(route, method) && readings.some((reading) => route.matchLoosely(reading));
     return this.#resemblesMcp(path) || routes.some(resembles) ? [] : passthrough.filter(resembles);
   }
 
@@ -84,7 +86,11 @@ export class Rulebook {
   }
 }
 
-type Pattern = Pick<Policy['routes'][number]['route'], 'match' | 'matchLoosely'>;
+function mayHandle(route: Route, method: string): boolean {
+  return route.method === method || route.method === handledAs(method);
+}
+
+type Pattern = Pick<Route, 'match' | 'matchLoosely'>;
 
 function targets(candidates: readonly { pattern: Pattern; rule: Rule }[], text: string): Target[] {
   const exact: Target[] = [];

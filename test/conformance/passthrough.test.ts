@@ -6,10 +6,11 @@ import { closeOf, createRig, flood, follow, startEvents, TOOLS, until } from '..
 
 const passthrough = [
   { route: 'GET /open/*rest', access: 'public' },
+  { route: 'HEAD /open/*rest', access: 'public' },
   { route: 'POST /open/*rest', access: 'public' },
   { route: 'GET /all', access: 'all-streams', classes: ['cost'] },
 ];
-const tools = { ...TOOLS, inspected: { classes: ['cost'], routes: ['GET /open/inspected'] } };
+const tools = { ...TOOLS, inspected: { classes: ['cost'], routes: ['GET /open/inspected', 'GET /open/café%20b'] } };
 const SMUGGLED = {
   cookie: 'a=b',
   range: 'bytes=0-1',
@@ -132,8 +133,9 @@ describe('over HTTP', () => {
   );
 
   test("a path that a server might take for a tool's is not passed through", async () => {
-    for (const path of ['/open/inspected', '/open/INSPECTED', '/open/inspected/']) {
+    for (const path of ['/open/inspected', '/open/INSPECTED', '/open/inspected/', '/open/caf%C3%A9%20b']) {
       expect((await gateway.call(path, { as: null })).status).toBe(401);
+      expect((await gateway.call(path, { as: null, method: 'HEAD' })).status).toBe(401);
     }
   });
 

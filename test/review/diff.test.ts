@@ -101,6 +101,7 @@ test.each([
     routed('GET /a/:v'),
     /may still match/,
   ],
+  ['uncovering a HEAD route', routed('HEAD /a/:v', 'GET /a/b'), routed('HEAD /a/:v'), /may still match/],
   ['removing an overlapping resource', resources('x://{+v}', 'x://a/b'), resources('x://{+v}'), /may still match/],
   [
     'uncovering a passthrough',

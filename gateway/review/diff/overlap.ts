@@ -1,6 +1,6 @@
 import { foldCase } from '../../rules/fold-case.ts';
 import type { Rule } from '../../rules/policy.ts';
-import type { Route } from '../../rules/route.ts';
+import { handledAs, type Route } from '../../rules/route.ts';
 
 /**
  * What every path that matches a pattern has in common. Segments between the first variable and the last one are left
@@ -14,7 +14,7 @@ export interface Outline {
 }
 
 export function routeOutline({ method, path }: Route): Outline {
-  return outline(`${method}${path}`, /[:*{}\\"%;]/);
+  return outline(`${handledAs(method)}${path}`, /[:*{}\\"%;]/);
 }
 
 export function nameOutline({ kind, name }: Rule): Outline {
