@@ -1,0 +1,31 @@
+import { expect, test } from 'vitest';
+import { Principals } from '../../gateway/pipeline/principals.ts';
+import { RoleGrants } from '../../gateway/rules/graph.ts';
+import { parseGrant } from '../../gateway/rules/names.ts';
+import { rulebookOf } from '../support/rules.ts';
+
+const { policy } = rulebookOf({ tools: {} });
+
+/** Gives the principals of one token's requests, while the store stands still. */
+function requestsOfOneToken() {
+  const binding = () => ({ grants: ['alpha', 'beta'].map(parseGrant) });
+  const principals = new Principals({ current: async () => ({ version: 1, roles: new RoleGrants(), binding }) });
+  const caller = { classes: ['open', 'closed'] };
+  return (scopes, inForce = policy) => principals.identify(caller, scopes, inForce).principal();
+}
+
+test("one request's scope, or lack of one, does not carry over to the next", async () => {
+  const request = requestsOfOneToken();
+  const names = async (...scopes) => (await request(scopes)).slice.names('read');
+  expect([await names(), await names('alpha'), await names()]).toEqual([
+    ['alpha', 'beta'],
+    ['alpha'],
+    ['alpha', 'beta'],
+  ]);
+});
+
+test('a token loses a class as soon as the policy does', async () => {
+  const request = requestsOfOneToken();
+  expect((await request([])).classes).toEqual(['open', 'closed']);
+  expect((await request([], { ...policy, classes: ['open'] })).classes).toEqual(['open']);
+});
