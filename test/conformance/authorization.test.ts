@@ -12,11 +12,19 @@ const rig = useGateway({
       pause: { classes: STATE, needs: 'write', routes: ['POST /pause', 'DELETE /pause'] },
       purge: { classes: STATE, needs: 'admin', rows: 'upstream', routes: ['POST /purge'] },
       Named: { classes: ['cost'] },
-      strict: { classes: STATE, require: ['{slug}'], arguments: { kind: ['pods'] }, routes: ['POST /strict'] },
+      strict: {
+        classes: STATE,
+        require: ['{slug}'],
+        arguments: { kind: ['pods'] },
+        routes: ['POST /strict', 'DELETE /strict'],
+      },
+      upload: { classes: STATE, routes: ['POST /upload/:kind'] },
+      form: { classes: STATE, body: 'form', routes: ['POST /upload/form'] },
       wrapped: { classes: STATE, inject: 'q', slice: { format: 'list', template: 'org:{name}' } },
       keyed: { classes: STATE, watch_names: ['filter'], routes: ['GET /keyed'] },
       named: { classes: STATE, rows: 'arguments', routes: ['GET /named'] },
     },
+    passthrough: [{ route: 'GET /.well-known/*rest', access: 'public' }],
   },
   settings: { forward_headers: ['idempotency-key'], upstream: { headers: { authorization: 'Bearer upstream' } } },
   bindings: [
@@ -54,6 +62,15 @@ describe('classes', () => {
     for (const name of ['other', 'List', 'constructor', '__proto__']) {
       expect(await rig.refusal(() => rig.call(name, {}, { as }))).toBe('undeclared');
     }
+  });
+
+  test('a caller with no binding is recorded as such, whatever it asks for', async () => {
+    expect(await rig.refusal(() => rig.get('/other', { as: 'stranger' }))).toBe('unbound');
+  });
+
+  test("a public route does not take over the gateway's own path", async () => {
+    expect((await rig.get('/.well-known/other', { as: null })).status).toBe(200);
+    expect(await rig.refusal(() => rig.get('/.well-known/rowfence/me', { as: null }))).toBe('token-missing');
   });
 
   test.each(['/streams/secrets', '/streams/%73ecrets'])('%s matches two tools, and must satisfy both', async (path) => {
@@ -220,6 +237,12 @@ describe('arguments', () => {
     expect(await rig.refusal(() => send('kind=pods', { slug: 'alpha' }))).toBe('argument-not-allowed');
   });
 
+  test('nor does it count in the body of a DELETE', async () => {
+    expect((await rig.send('DELETE', '/strict?slug=alpha&kind=pods')).status).toBe(200);
+    const body = { slug: 'alpha', kind: 'pods' };
+    expect(await rig.refusal(() => rig.send('DELETE', '/strict', { body }))).toBe('argument-not-allowed');
+  });
+
   test.each(['filter[beta]=1', 'filter.beta=1', 'filter__beta=1', 'filter__slug=beta'])(
     '%s names a stream by a key',
     async (query) => {
@@ -277,6 +300,9 @@ describe('a request that the upstream might read in another way', () => {
     `${'['.repeat(513)}${']'.repeat(513)}`,
     Buffer.from('{"a":"\xff"}', 'latin1'),
   ])('the body %# is a 400', (body) => refused(rig.send('POST', '/search', { body }), 400));
+
+  test('a body for two tools that read it differently is a 415', () =>
+    refused(rig.send('POST', '/upload/form', { body: { note: '&slug=beta&' } }), 415));
 
   test('a GET with a body is a 400', () => refused(rig.get('/list', { body: { slug: 'alpha' } }), 400));
 

@@ -21,6 +21,7 @@ const rig = useGateway({
       },
       pages: { classes: STATE, ignore: [{ path: '/*/slug', reason: 'a page' }] },
       export: { classes: STATE, routes: ['GET /export'], opaque: 'allow' },
+      trial: { classes: STATE, routes: ['GET /trial'], shadow: true },
     },
   },
   bindings: [
@@ -28,6 +29,7 @@ const rig = useGateway({
     { subject: 'root', streams: ['*'] },
     { subject: 'demoted', streams: ['*'] },
     { subject: 'leaving', streams: ['alpha'] },
+    { subject: 'moving', streams: ['alpha'] },
   ],
 });
 const type = (value) => ({ 'content-type': value });
@@ -143,6 +145,20 @@ describe('a JSON body', () => {
     expect(text).toBe(`${OWN}\n`);
   });
 
+  test('that is not checked is cut off once its token has expired', async () => {
+    // The clock tolerance of five seconds leaves it two or three.
+    const exp = Math.floor(Date.now() / 1000) - 2;
+    let upstream;
+    rig.upstream.answer = (_request, response) => {
+      upstream = response.writeHead(200, type('application/x-ndjson'));
+      upstream.write(`${OWN}\n`);
+    };
+    const feed = await rig.open('GET', '/list', { as: 'root', claims: { exp } });
+    await sleep((exp + 5) * 1000 + 20 - Date.now());
+    upstream.end(`${LEAK}\n`);
+    await expect(feed.toArray()).rejects.toThrow('aborted');
+  });
+
   test('leaves no byte before its end, and a violation aborts the upstream call', async () => {
     let aborted;
     rig.upstream.answer = async (_request, response) => {
@@ -224,8 +240,17 @@ describe('errors', () => {
     }
     rig.answers({ jsonrpc: '2.0', id: 1, error: { code: -32602, message: 'no such stream' } });
     expect(await rig.causeOf(rig.call('detail'))).toBe('not-found');
+    expect(await rig.causeOf(rig.get('/detail'))).toBe('not-found');
     rig.upstream.answer = (_request, response) => startEvents(response).end(event({ error: { message: 'no such' } }));
     expect(await rig.causeOf(rig.get('/detail'))).toBe('not-found');
+  });
+
+  test('an error page keeps only the headers that say what to do next', async () => {
+    const kept = { 'retry-after': '3', allow: 'GET' };
+    rig.answers('<p>beta</p>', 503, { ...type('text/html'), ...kept, 'content-language': 'de' });
+    const { headers } = await rig.get('/list');
+    expect(headers).toMatchObject(kept);
+    expect(headers).not.toHaveProperty('content-language');
   });
 
   test.each([
@@ -259,6 +284,32 @@ describe('an event stream', () => {
       await expectDenied(rig.get('/list'), 'boundary-violation');
     },
   );
+
+  test('keeps every line of a large event in its data', async () => {
+    const text = `data: ["${'a'.repeat(5000)}",\ndata: "${'b'.repeat(5000)}"]\n\n`;
+    sends(text);
+    expect((await rig.get('/list')).text).toBe(text);
+  });
+
+  test('of a tool in shadow releases a violation, and ledgers it', async () => {
+    sends('data: {"stream":"shadowed"}\n\n');
+    expect((await rig.get('/trial')).json()).toEqual({ stream: 'shadowed' });
+    expect(rig.site.ledgerText()).toContain('"slug":"shadowed"');
+  });
+
+  test('ends once its caller has lost the stream that the call named', async () => {
+    let upstream;
+    rig.upstream.answer = (_request, each) => {
+      upstream = startEvents(each);
+      upstream.write('data: {}\n\n');
+    };
+    const stream = await rig.open('GET', '/list?slug=alpha', { as: 'moving' });
+    await rig.site.enroll('moving', 'gamma');
+    upstream.end('data: {"late":true}\n\n');
+    const text = (await stream.toArray()).join('');
+    expect(text).not.toContain('late');
+    expect(await rig.causeOf({ text })).toBe('argument-outside-slice');
+  });
 
   test('holds its headers back, so a denial after the upstream ran looks like one before it', async () => {
     rig.upstream.answer = async (_request, upstream) => {

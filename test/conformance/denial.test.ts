@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { request } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { asText, refOf, useGateway } from '../support/rig.ts';
+import { asText, refOf, startEvents, useGateway } from '../support/rig.ts';
 import { RESOURCE } from '../support/site.ts';
 
 const STATE = ['stream-state'];
@@ -86,11 +86,19 @@ describe('one shape', () => {
   });
 });
 
-describe('under "framing: http"', () => {
-  const framed = useGateway({ policy: { tools, denial: { framing: 'http' } }, bindings });
+describe('under "framing: http" and a high floor', () => {
+  const framed = useGateway({ policy: { tools, denial: { framing: 'http', floor_ms: 400 } }, bindings });
 
   test('an MCP request gets 403 and the body', async () => {
     expect(formOf(await framed.call('undeclared'))).toMatchObject({ status: 403, text: body('REF') });
+  });
+
+  test("a quiet stream's first keep-alive waits for the floor", async () => {
+    framed.upstream.answer = (_request, response) => startEvents(response);
+    const sentAt = performance.now();
+    (await framed.open('GET', '/mcp')).destroy();
+    // A timer may fire a little early.
+    expect(performance.now() - sentAt).toBeGreaterThan(390);
   });
 });
 
@@ -114,6 +122,14 @@ describe('the floor', () => {
       const waited = await waitAfterLastByte(bytes ? 'POST' : 'GET', '/list?slug=beta', token, bytes);
       expect(waited).toBeGreaterThanOrEqual(15);
     }
+  });
+
+  test('is not cut short by another denial that leaves first', async () => {
+    const token = await rig.token();
+    const [slow] = await Promise.all(
+      ['/slow', '/list'].map((path) => waitAfterLastByte('GET', `${path}?slug=beta`, token, 0)),
+    );
+    expect(slow).toBeGreaterThanOrEqual(120);
   });
 
   test("is a slow tool's own, for every cause", async () => {
@@ -155,11 +171,18 @@ describe('the record', () => {
     const [good, expired] = [await rig.token(), await rig.token('acme', { exp: 1 })];
     rig.answers({ note: 'a payload', stream: 'beta' });
     for (const token of [good, expired]) {
-      const headers = { authorization: `Bearer ${token}` };
+      const headers = { authorization: `Bearer ${token}`, traceparent: 'a header' };
       await rig.causeOf(rig.send('POST', '/list?note=a-query', { headers, body: { note: 'an argument' } }));
     }
     const written = ledgerText() + JSON.stringify([rig.gateway.log, rig.gateway.events]);
-    for (const secret of [good.split('.')[2], expired.split('.')[2], 'a payload', 'an argument', 'a-query']) {
+    for (const secret of [
+      good.split('.')[2],
+      expired.split('.')[2],
+      'a payload',
+      'an argument',
+      'a-query',
+      'a header',
+    ]) {
       expect(written).not.toContain(secret);
     }
   });

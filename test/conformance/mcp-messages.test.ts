@@ -10,6 +10,8 @@ const rig = useGateway({
       cost: { ...COST, watch: ['project'] },
       pause: { ...STATE, needs: 'write' },
       issues: { ...STATE, require: ['{owner}/{repo}'] },
+      report: { ...STATE, require: ['{from}'], watch: [{ key: 'team', in: 'response' }] },
+      detail: { ...STATE, watch: ['title'], not_found: [{ status: 422 }] },
     },
     prompts: { summarize: STATE, budget: COST, review: { ...STATE, require: ['{owner}/{repo}'] } },
     resources: { 'fleet://streams/{slug}': STATE, 'fleet://costs/{slug}': COST, 'fleet://readme': STATE },
@@ -44,10 +46,35 @@ describe('a message that the server might read in another way', () => {
     '{"jsonrpc":"2.0","id":1,"method":["ping"]}',
     '{"jsonrpc":"2.0","id":1}',
     '{"id":1,"method":"ping"}',
+    '{"jsonrpc":"2.0","id":1,"method":"ping","params":[]}',
+    `{${call},"params":{"name":"list","inputResponses":[{"action":"accept","content":{"slug":"beta"}}]}}`,
     '',
   ])('%s is a 400', async (body) => {
     const answer = await rig.post(body);
     expect([answer.status, answer.json().jsonrpc]).toEqual([400, '2.0']);
+    expect(rig.upstream.received).toEqual([]);
+  });
+
+  test.each([
+    ['ping', { _meta: { 'io.modelcontextprotocol/related-task': { TaskId: 'raw' } } }],
+    ['ping', { ref: { Name: 'budget' } }],
+    ['ping', { argument: { Name: 'slug' } }],
+    ['ping', { context: { Arguments: { slug: 'beta' } } }],
+    ['subscriptions/listen', { notifications: { TaskIds: ['raw'] } }],
+    ['subscriptions/listen', { notifications: { taskIds: 'raw' } }],
+    ['subscriptions/listen', { notifications: { resourceSubscriptions: [['fleet://streams/beta']] } }],
+    ['resources/read', { uri: 'fleet://readme ' }],
+  ])('%s with %j is a 400', async (method, params) => {
+    expect((await rig.rpc(method, params)).status).toBe(400);
+    expect(rig.upstream.received).toEqual([]);
+  });
+
+  test.each([
+    ['an id that is too long', () => rig.rpc('ping', {}, { id: 'a'.repeat(1024) })],
+    ['a response with "_Meta"', () => rig.post({ jsonrpc: '2.0', id: 1, result: { _Meta: {} } })],
+    ['a DELETE with a body', () => rig.send('DELETE', '/mcp', { body: {} })],
+  ])('%s is a 400', async (_, send) => {
+    expect((await send()).status).toBe(400);
     expect(rig.upstream.received).toEqual([]);
   });
 
@@ -65,6 +92,11 @@ describe('a message that the server might read in another way', () => {
     const headers = { 'mcp-method': 'tools/call', 'mcp-name': 'list', 'mcp-param-slug': 'alpha' };
     await rig.send('POST', '/mcp?slug=beta', { body, headers: { ...ACCEPT, ...headers } });
     expect(rig.last).toMatchObject({ url: '/mcp', body, headers });
+  });
+
+  test('a watched argument in a header is decoded first', async () => {
+    const headers = { 'mcp-param-slug': `=?base64?${btoa('alpha')}?=` };
+    expect((await rig.call('list', { slug: 'alpha' }, { headers })).text).toBe('{}');
   });
 
   test('a watched argument in a header is checked too', async () => {
@@ -110,6 +142,12 @@ describe('methods', () => {
     }
   });
 
+  test('a form is found in any letter case', async () => {
+    const inputResponses = { which: { Action: 'accept', Content: { slug: 'beta' } } };
+    const send = () => rig.rpc('tools/call', { name: 'list', inputResponses });
+    expect(await rig.refusal(send)).toBe('argument-outside-slice');
+  });
+
   test('a form cannot swap a part of a required name for a foreign one', async () => {
     const params = (content) => ({
       name: 'issues',
@@ -132,18 +170,31 @@ describe('methods', () => {
     expect(await rig.causeOf(rig.call('list'))).toBe('not-found');
   });
 
+  test("so does a status in the tool's not_found", async () => {
+    rig.answers({}, 422);
+    expect(await rig.causeOf(rig.call('detail'))).toBe('not-found');
+  });
+
+  test('only a tool may answer with a body that is not JSON, whoever asks', async () => {
+    rig.answers('text', 200, { 'content-type': 'text/plain' });
+    expect((await rig.call('list', {}, { as: 'root' })).text).toBe('text');
+    expect(await rig.causeOf(rig.rpc('tools/list', {}, { as: 'root' }))).toBe('response-opaque');
+  });
+
   test.each([
     ['the response to another request', { jsonrpc: '2.0', id: 2, result: {} }],
     ['a batch', [{ jsonrpc: '2.0', id: 1, result: { tools: [{ name: 'hidden' }] } }]],
     ['two results', '{"jsonrpc":"2.0","id":1,"result":{"tools":[{"name":"hidden"}]},"result":{"tools":[]}}'],
     ['a result with a method', { jsonrpc: '2.0', id: 1, method: 'ping', result: {} }],
+    ['an error with a method', { jsonrpc: '2.0', id: 1, method: 'ping', error: {} }],
+    ['a withheld notification', notification('notifications/resources/updated', { uri: 'fleet://streams/beta' })],
   ])('an answer that is %s is denied', async (_, body) => {
     rig.answers(body);
     expect(await rig.causeOf(rig.rpc('tools/list'))).toBe('response-unreadable');
   });
 
   test('the HTTP+SSE transport is refused, with a message that says so', async () => {
-    rig.upstream.answer = (_request, response) => startEvents(response).write('event: endpoint\ndata: /messages\n\n');
+    rig.upstream.answer = (_request, response) => startEvents(response).end('event: endpoint\ndata: /messages\n\n');
     for (const path of ['/mcp', '/sse']) {
       expect(await rig.get(path)).toMatchObject({ status: 400, text: expect.stringContaining('HTTP+SSE') });
     }
@@ -184,6 +235,21 @@ describe('lists', () => {
     expect(rig.upstream.received).toEqual([]);
   });
 
+  test.each([
+    ['with no entries', { _meta: { stream: 'beta' } }],
+    ['with a schema that is no object', { tools: [{ name: 'list', inputSchema: [{ slug: 'beta' }] }] }],
+  ])('%s are checked whole', async (_, result) => {
+    rig.results(result);
+    expect(await rig.causeOf(rig.rpc('tools/list'))).toBe('boundary-violation');
+  });
+
+  test("have titles that are exempt from a watch, but a tool's result has none", async () => {
+    const tools = [{ name: 'list', title: 'List' }];
+    rig.results({ tools });
+    expect((await resultOf(rig.rpc('tools/list'))).tools).toEqual(tools);
+    expect(await rig.causeOf(rig.call('detail'))).toBe('boundary-violation');
+  });
+
   test('are checked too, once filtered', async () => {
     rig.results({ tools: [{ name: 'list' }, { name: 'undeclared', _meta: { stream: 'beta' } }] });
     expect((await resultOf(rig.rpc('tools/list'))).tools).toEqual(named('list'));
@@ -208,6 +274,14 @@ describe('a schema', () => {
       { $defs: { A: { enum: both }, B: { $ref: '#/$defs/A' } }, ...slug({ $ref: '#/$defs/B' }) },
       { $defs: { A: { enum: ['alpha'] }, B: { $ref: '#/$defs/A' } }, ...slug({ $ref: '#/$defs/B' }) },
     ],
+    ...[
+      [{ $anchor: 'a' }, '#a'],
+      [{ $id: 'urn:a' }, 'urn:a'],
+      [{}, '#/%24defs/A'],
+    ].map(([label, $ref]) =>
+      [both, ['alpha']].map((names) => ({ $defs: { A: { ...label, enum: names } }, ...slug({ $ref }) })),
+    ),
+    [{ additionalProperties: slug({ enum: both }) }, { additionalProperties: slug({ enum: ['alpha'] }) }],
     [
       { examples: both.map((name) => ({ Slug: name })), 'x-sample': { slug: 'beta' } },
       { examples: [{ Slug: 'alpha' }] },
@@ -238,6 +312,18 @@ describe('a schema', () => {
     const inputSchema = (owners) => ({ properties: { owner: { enum: owners } } });
     rig.results({ tools: [{ name: 'issues', inputSchema: inputSchema(['acmeCo', 'betaCo']) }] });
     expect((await resultOf(rig.rpc('tools/list'))).tools[0].inputSchema).toEqual(inputSchema(['acmeCo']));
+  });
+
+  test.each([
+    { properties: { from: { default: 'beta' } } },
+    { properties: { from: { default: ['beta'] } } },
+    { examples: [{ from: 'beta' }] },
+    { properties: { team: { default: 'beta' } } },
+  ])('%j suggests no foreign value for a required name, or a key watched in answers', async (inputSchema) => {
+    rig.results({ tools: [{ name: 'report', inputSchema }] });
+    const { tools } = await resultOf(rig.rpc('tools/list'));
+    expect(tools).toMatchObject([{ name: 'report' }]);
+    expect(JSON.stringify(tools)).not.toContain('beta');
   });
 
   test("of a form is filtered like a tool's", async () => {

@@ -89,10 +89,18 @@ describe('a request id', () => {
     await vi.waitUntil(() => waiting.length, 10_000);
     rig.results({});
     for (const id of [7, '7']) expect((await rig.rpc('ping', {}, { ...one, id })).status).toBe(400);
+    expect((await rig.post('{"jsonrpc":"2.0","id":7.0,"method":"ping"}', one)).status).toBe(400);
     expect((await rig.rpc('ping', {}, { ...two, id: 7 })).status).toBe(200);
     sendJson(waiting[0], respond(7, {}));
     await first;
     expect((await rig.rpc('ping', {}, { ...one, id: 7 })).status).toBe(200);
+  });
+
+  test('stays taken when the connection drops after the server has read the request', async () => {
+    const options = await session();
+    rig.upstream.answer = (_request, response) => response.destroy();
+    expect((await rig.call('cost', {}, options)).status).toBe(502);
+    expect((await rig.rpc('ping', {}, options)).status).toBe(400);
   });
 
   test('stays taken when its stream ends unanswered, and is free once its answer was refused', async () => {
@@ -237,6 +245,41 @@ describe.each([
     },
   );
 
+  test('is authorized as its tool where another request names it', async () => {
+    const taskId = await create();
+    for (const [method, params] of [
+      ['subscriptions/listen', { notifications: { taskIds: [taskId] } }],
+      ['ping', { _meta: { [RELATED]: { taskId } } }],
+    ]) {
+      expect(await rig.refusal(() => rig.rpc(method, params, { claims: guest }))).toBe('missing-class');
+    }
+  });
+
+  test('is the only one that its status can carry', async () => {
+    const taskId = await create();
+    rig.results({ resultType: 'task', taskId: 'foreign' });
+    expect((await rig.rpc('tasks/get', { taskId })).json().result.taskId).toBe(taskId);
+  });
+
+  test('is sealed in notifications, which lose foreign tasks and streams', async () => {
+    const taskId = await create();
+    const related = (id) => ({ _meta: id ? { [RELATED]: { taskId: id } } : {} });
+    const form = (names) => ({ params: { requestedSchema: { properties: { slug: { enum: names } } } } });
+    const messages = (own, foreign, names) =>
+      [
+        ['subscriptions/acknowledged', { notifications: { taskIds: [own, ...foreign] } }],
+        ['progress', related(own)],
+        ['progress', related(...foreign)],
+        ['tasks', { taskId: own, inputRequests: { which: form(names) } }],
+      ].map(([name, params]) => ({ jsonrpc: '2.0', method: `notifications/${name}`, params }));
+    sends(
+      messages('raw-task', ['unknown'], ['alpha', 'beta'])
+        .map((each) => event(each))
+        .join(''),
+    );
+    expect((await rig.get('/mcp')).events.map(({ data }) => JSON.parse(data))).toEqual(messages(taskId, [], ['alpha']));
+  });
+
   test('is announced only to the caller who has it', async () => {
     const taskId = await create();
     const status = (id) => ({ jsonrpc: '2.0', method: 'notifications/tasks/status', params: { taskId: id } });
@@ -256,6 +299,11 @@ test('only the call that creates a task mints its seal', async () => {
   expect(await rig.refusal(() => rig.rpc('ping', { _meta: result._meta }))).toBe('bad-seal');
   const listen = { notifications: { taskIds: ['foreign'] } };
   expect(await rig.refusal(() => rig.rpc('subscriptions/listen', listen))).toBe('bad-seal');
+});
+
+test("a task id that is not sealed is dropped from a client's response", async () => {
+  await rig.post(respond(0, { _meta: { [RELATED]: { taskId: 'foreign' } } }));
+  expect(JSON.parse(rig.last.body)).toEqual(respond(0, { _meta: {} }));
 });
 
 test('a request state is sealed to its caller, its tool and its streams', async () => {
