@@ -140,7 +140,7 @@ describe('a JSON body', () => {
       text += chunk;
     });
     await rig.site.enroll('demoted', 'alpha');
-    upstream.write(`${LEAK}\n`);
+    upstream.end(`${LEAK}\n`);
     await expect(once(feed, 'end')).rejects.toThrow('aborted');
     expect(text).toBe(`${OWN}\n`);
   });

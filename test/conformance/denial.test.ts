@@ -75,6 +75,7 @@ describe('one shape', () => {
     expect(form.headers).toContainEqual(['www-authenticate', `Bearer resource_metadata="${metadata}"`]);
     expect(formOf(await rig.get('/undeclared', { claims: { exp: 1 } }))).toEqual(form);
     expect(formOf(await rig.call('list', {}, { headers: { authorization: 'Basic eDp5' } }))).toEqual(form);
+    expect(formOf(await rig.get('/list', { headers: { authorization: `Digest ${await rig.token()}` } }))).toEqual(form);
     expect(formOf(await rig.get(`/list?access_token=${await rig.token()}`, { as: null }))).toEqual(form);
   });
 

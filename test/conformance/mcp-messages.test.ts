@@ -175,6 +175,11 @@ describe('methods', () => {
     expect(await rig.causeOf(rig.call('detail'))).toBe('not-found');
   });
 
+  test("a tool's answer is made private for one who holds every row too", async () => {
+    rig.results({ cacheScope: 'public' });
+    expect(await resultOf(rig.call('list', {}, { as: 'root' }))).toEqual({ cacheScope: 'private' });
+  });
+
   test('only a tool may answer with a body that is not JSON, whoever asks', async () => {
     rig.answers('text', 200, { 'content-type': 'text/plain' });
     expect((await rig.call('list', {}, { as: 'root' })).text).toBe('text');

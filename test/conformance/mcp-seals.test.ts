@@ -171,6 +171,7 @@ describe('an event id', () => {
   test("cannot fetch another call's answer, in its own session or another", async () => {
     const { resume } = await interrupted('tools/call', { name: 'list' });
     const [second, foreign] = [await session(), await session({ as: 'other' })];
+    rig.answers({});
     expect(await rig.refusal(() => resume(second))).toBe('bad-seal');
     expect(await rig.refusal(() => resume({ ...foreign, as: 'other' }))).toBe('bad-seal');
     expect(await rig.refusal(() => resume({ headers: { 'last-event-id': 'raw-event' } }))).toBe('bad-seal');

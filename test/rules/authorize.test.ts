@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { pairArguments } from '../../gateway/rules/arguments.ts';
-import { admit, authorize } from '../../gateway/rules/authorize.ts';
+import { admit, admitPassthrough, authorize } from '../../gateway/rules/authorize.ts';
+import { RoleGrants, reach } from '../../gateway/rules/graph.ts';
 import { compileUriTemplate } from '../../gateway/rules/uri-template.ts';
 import { jsonCall, principalOf, rulebookOf } from '../support/rules.ts';
 
@@ -41,6 +42,21 @@ describe('a path that a server might take for another', () => {
 test('a passthrough route does not cover a path that may reach the MCP endpoint', () => {
   const open = rulebookOf({ tools: {}, passthrough: [{ route: 'POST /*rest', access: 'public' }] });
   expect(['/other', '/MCP', '/mcp/'].map((path) => open.passthrough('POST', path).length)).toEqual([1, 0, 0]);
+});
+
+test.each([
+  ['open', '*', undefined],
+  ['closed', '*', 'missing-class'],
+  ['open', 'alpha', 'not-all-streams'],
+])('a passthrough route of the class %s, for one who holds %s, gives %s', (name, grant, cause) => {
+  expect(admitPassthrough(rulebook, principalOf(rulebook, grant), [{ classes: [name] }]).cause).toBe(cause);
+});
+
+test('a single stream held at admin follows no role grant, however deep it lies', () => {
+  const roles = new RoleGrants();
+  roles.set('acmeCo/', [{ name: 'betaCo/', capability: 'read' }]);
+  const held = [{ name: 'acmeCo/prod/api', capability: 'admin' }];
+  expect(reach(held, roles)).toEqual(held);
 });
 
 describe('a resource URI', () => {
