@@ -12,7 +12,7 @@ import { decodeHeaderValue } from './header-value.ts';
 import { RELATED_TASK } from './message.ts';
 import type { Decision } from './methods.ts';
 
-const MIRRORED = 'mcp-param-';
+const MIRRORED = /^mcp[-_]param[-_](.*)/;
 
 /**
  * Deals with what any message may carry besides its arguments: a form that the user filled in, arguments mirrored in
@@ -59,11 +59,15 @@ function formAnswers(json: Json): Argument[] {
   });
 }
 
+/** CGI-style servers read `-` and `_` in a header's name as the same, so a header counts under each spelling. */
 function mirroredArguments(visit: Visit): Argument[] {
-  const headers = Object.keys(visit.headers).filter((name) => name.startsWith(MIRRORED));
-  return pathArguments(
-    headers.map((name) => [name.slice(MIRRORED.length), decodeHeaderValue(visit.header(name) ?? '')]),
-  );
+  return Object.keys(visit.headers).flatMap((header) => {
+    const name = MIRRORED.exec(header)?.[1];
+    if (name === undefined) return [];
+    const value = decodeHeaderValue(visit.header(header) ?? '');
+    const spellings = new Set([name, name.replaceAll('-', '_'), name.replaceAll('_', '-')]);
+    return pathArguments(Array.from(spellings, (spelling) => [spelling, value]));
+  });
 }
 
 function openRequestState(visit: Visit, { principal, permit, json }: Decision, handles: Handles): Json {

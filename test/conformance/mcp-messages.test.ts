@@ -99,10 +99,13 @@ describe('a message that the server might read in another way', () => {
     expect((await rig.call('list', { slug: 'alpha' }, { headers })).text).toBe('{}');
   });
 
-  test('a watched argument in a header is checked too', async () => {
-    const headers = { 'mcp-param-slug': 'beta' };
-    expect(await rig.refusal(() => rig.call('list', { slug: 'alpha' }, { headers }))).toBe('argument-outside-slice');
-  });
+  test.each(['mcp-param-slug', 'mcp-param_slug', 'mcp-param-stream-slug'])(
+    'the header %s is checked too',
+    async (name) => {
+      const headers = { [name]: 'beta' };
+      expect(await rig.refusal(() => rig.call('list', { slug: 'alpha' }, { headers }))).toBe('argument-outside-slice');
+    },
+  );
 });
 
 describe('methods', () => {

@@ -1,15 +1,13 @@
 import { posix } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { compilePolicy } from '../../gateway/config/policy-file.ts';
-import { policySchema } from '../../gateway/config/policy-schema.ts';
 import { Rejection } from '../../gateway/denial/rejection.ts';
 import { readTarget } from '../../gateway/http/request-target.ts';
 import { pathProblem } from '../../gateway/rules/path-safety.ts';
 import { compileRoute } from '../../gateway/rules/route.ts';
-import { Rulebook } from '../../gateway/rules/rulebook.ts';
 import { compileUriTemplate } from '../../gateway/rules/uri-template.ts';
 import { runs } from '../support/fuzz.ts';
+import { rulebookOf } from '../support/rules.ts';
 
 const RUNS = runs(2000);
 const WORDS = ['a', 'b', 'mcp'];
@@ -56,15 +54,8 @@ test('a route matches what a walk over its segments matches, and so does a URI t
 
 test("a path that a lenient server takes for a tool's, or for MCP, is never passed through", () => {
   const rulebooks = new Map();
-  const rulebookFor = (route) => {
-    const data = {
-      version: 1,
-      classes: ['any'],
-      tools: { narrow: { classes: ['any'], routes: [route] } },
-      passthrough: [{ route: 'GET /*all', access: 'public' }],
-    };
-    return new Rulebook(compilePolicy({ data: policySchema.parse(data), bytes: Buffer.alloc(0) }), 512);
-  };
+  const passthrough = [{ route: 'GET /*all', access: 'public' }];
+  const rulebookFor = (route) => rulebookOf({ tools: { narrow: { classes: ['open'], routes: [route] } }, passthrough });
   const habits = fc.record({ cuts: fc.boolean(), splits: fc.boolean(), merges: fc.boolean(), trims: fc.boolean() });
   const served = (given, { cuts, splits, merges, trims }) => {
     const cut = cuts ? given.replace(/;[^/]*/g, '') : given;
@@ -87,12 +78,7 @@ test("a path that a lenient server takes for a tool's, or for MCP, is never pass
   expect(taken).toBeGreaterThan(100);
 });
 
-const rulebookOf = (keys) =>
-  new Rulebook(
-    compilePolicy({ data: policySchema.parse({ version: 1, classes: ['any'], ...keys }), bytes: Buffer.alloc(0) }),
-    512,
-  );
-const ANY = { classes: ['any'] };
+const ANY = { classes: ['open'] };
 
 describe.each([
   ['my%20secret', ['my%20secret', 'MY%20%73ecret']],
