@@ -7,7 +7,7 @@ import { chart } from './chart.ts';
 import { measureDenialCost, measureDenialTiming } from './denials.ts';
 import { measureInspection } from './inspection.ts';
 import { measureLargeAnswers } from './large-answers.ts';
-import { KIB, LOAD_CORE, MIB, Proxies, TOKENS } from './proxies.ts';
+import { KIB, LOAD_CORE, MIB, Proxies, SHIPPED_NODE_OPTIONS, TOKENS } from './proxies.ts';
 import { measureThroughput } from './throughput.ts';
 
 const { values: options, positionals } = parseArgs({
@@ -87,6 +87,10 @@ const PARTS = {
       );
       target(`Memory over idle for 32 MiB, ${name}`, '≤ 2× the answer', times(memoryRatio), memoryRatio <= 2);
     }
+    const { p99Alone, p99Beside } = await measureLargeAnswers(proxies, 'json', '');
+    const moreMs = p99Beside - p99Alone;
+    const measure = `p99 of small calls beside 32 MiB, JSON, without \`${SHIPPED_NODE_OPTIONS}\``;
+    target(measure, '≤ 20 ms more', `${moreMs.toFixed(1)} ms more`, moreMs <= 20);
   },
 
   async denials(proxies) {
@@ -98,9 +102,11 @@ const PARTS = {
       distance <= 0.14,
     );
     target('Fastest denial', '≥ 15 ms', `${fastestMs.toFixed(2)} ms`, fastestMs >= 15);
-    const { coreShare, allowedAlone, allowedBeside } = await measureDenialCost(proxies);
+    const { coreShare, allowedShare, allowedAlone, allowedBeside } = await measureDenialCost(proxies);
     console.log(`\nThe causes furthest apart in time: ${pair}.`);
-    console.log(`1,000 denials a second take ${whole(coreShare * 100)}% of a core.`);
+    console.log(
+      `1,000 denials a second take ${whole(coreShare * 100)}% of a core, and as many allowed calls ${whole(allowedShare * 100)}%.`,
+    );
     console.log(`Beside them, allowed calls go from ${whole(allowedAlone)} to ${whole(allowedBeside)} a second.`);
   },
 };

@@ -52,13 +52,9 @@ export async function measureDenialTiming(proxies) {
 export async function measureDenialCost(proxies) {
   const gateway = await proxies.startRowfence();
   const pool = new Pool(gateway.url, { connections: 128 });
-  const request = {
-    method: 'POST',
-    path: '/mcp',
-    headers: headersOf(proxies.tokens[0], CLEAN),
-    body: callOf('cost_show'),
-  };
-  async function flood() {
+  const headers = headersOf(proxies.tokens[0], CLEAN);
+  async function flood(tool = 'cost_show') {
+    const request = { method: 'POST', path: '/mcp', headers, body: callOf(tool) };
     const answers = [];
     for (const startedAt = performance.now(); answers.length < RATE * SECONDS; await sleep(1)) {
       const due = Math.min(RATE * SECONDS, ((performance.now() - startedAt) * RATE) / 1000);
@@ -69,15 +65,18 @@ export async function measureDenialCost(proxies) {
   const allowed = () => wrk(proxies, gateway, { answer: CLEAN, seconds: SECONDS });
   await Promise.all([flood(), allowed()]);
 
-  const before = cpuSeconds(gateway.pid);
-  await flood();
-  const coreShare = (cpuSeconds(gateway.pid) - before) / SECONDS;
+  async function shareOf(tool) {
+    const before = cpuSeconds(gateway.pid);
+    await flood(tool);
+    return (cpuSeconds(gateway.pid) - before) / SECONDS;
+  }
+  const [coreShare, allowedShare] = [await shareOf('cost_show'), await shareOf('fleet_show')];
   const allowedAlone = await allowed();
   const [allowedBeside] = await Promise.all([allowed(), flood()]);
   assert.equal(await gateway.metric('rowfence_denials_total'), 3 * RATE * SECONDS);
   await pool.close();
   await gateway.stop();
-  return { coreShare, allowedAlone, allowedBeside };
+  return { coreShare, allowedShare, allowedAlone, allowedBeside };
 }
 
 /** The two-sample Kolmogorov-Smirnov distance. */

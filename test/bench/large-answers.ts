@@ -5,11 +5,11 @@ import { stopwatch, wrk } from './load.ts';
 import { answerName, KIB, MIB, quantile } from './proxies.ts';
 
 const LARGE = 32 * MIB;
-const SECONDS = 4;
+const SECONDS = 8;
 
-export async function measureLargeAnswers(proxies, framing) {
+export async function measureLargeAnswers(proxies, framing, nodeOptions) {
   const [token] = proxies.tokens;
-  const gateway = await proxies.startRowfence();
+  const gateway = await proxies.startRowfence(nodeOptions);
   const { time, close } = stopwatch(gateway);
   const timeOf = async (size) => {
     const { ms, bytes } = await time(token, answerName(size, framing));
