@@ -12,6 +12,8 @@ const CACHED_NAMES = 500_000;
 const NAME_BYTES = 100;
 const SMALL_SLICE = 16;
 
+type Latest = WeakMap<Caller, { readonly version: number; readonly principal: Principal }>;
+
 /** Gives the callers of `serve` their principals. */
 export class Principals {
   readonly #store: BindingStore;
@@ -21,8 +23,8 @@ export class Principals {
     sizeCalculation: (slice, key) => slice.size + 8 + Math.floor(key.length / NAME_BYTES),
   });
 
-  /** A cached token is one `Caller` object, so this lives as long as the token does. */
-  readonly #unscoped = new WeakMap<Caller, { policy: Policy; version: number; principal: Principal }>();
+  /** A cached token is one `Caller` object, so an entry lives only as long as both the token and the policy do. */
+  readonly #unscoped = new WeakMap<Policy, Latest>();
 
   constructor(store: BindingStore) {
     this.#store = store;
@@ -30,15 +32,17 @@ export class Principals {
 
   identify(caller: Caller, scopes: readonly string[], policy: Policy): Identity {
     const { issuer, subject, sub, actor, expiresAt } = caller;
+    const unscoped: Latest = this.#unscoped.get(policy) ?? new WeakMap();
+    this.#unscoped.set(policy, unscoped);
     const principal = async () => {
       const grants = await this.#store.current();
       if (grants instanceof Denial) return grants;
-      const last = scopes.length === 0 ? this.#unscoped.get(caller) : undefined;
-      if (last?.policy === policy && last.version === grants.version) return last.principal;
+      const last = scopes.length === 0 ? unscoped.get(caller) : undefined;
+      if (last?.version === grants.version) return last.principal;
       const principal = tenantPrincipal(caller, scopes, policy, grants, this.#slices);
       // A large slice is left to the cache that is bounded by size.
       if (scopes.length === 0 && !(principal instanceof Denial) && principal.slice.size <= SMALL_SLICE) {
-        this.#unscoped.set(caller, { policy, version: grants.version, principal });
+        unscoped.set(caller, { version: grants.version, principal });
       }
       return principal;
     };

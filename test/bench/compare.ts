@@ -13,7 +13,7 @@ import { measureThroughput } from './throughput.ts';
 const { values: options, positionals } = parseArgs({
   allowPositionals: true,
   options: {
-    rounds: { type: 'string', default: '3' },
+    rounds: { type: 'string', default: '5' },
     seconds: { type: 'string', default: '2' },
     chart: { type: 'string' },
   },

@@ -59,7 +59,8 @@ const faults = { 'foreign slugs delivered': 0, 'wrongly allowed': 0, 'wrongly de
 let served = 0;
 
 const rig = await createRig({ bindings: TENANTS.map((subject) => ({ subject, streams: [`${subject}-own`] })) });
-const gateway = await rig.serve();
+const COLLECT_ON_SIGNAL = "--expose-gc --import=data:text/javascript,process.on('SIGUSR2',()=>gc())";
+const gateway = await rig.serve({}, { env: { NODE_OPTIONS: COLLECT_ON_SIGNAL } });
 const agent = new Agent({ keepAlive: true });
 const end = performance.now() + SECONDS * 1000;
 
@@ -177,12 +178,20 @@ async function renewTokens() {
 const samples = [];
 async function sample() {
   const metrics = await gateway.metrics();
-  const [resident, heap] = ['process_resident_memory_bytes', 'nodejs_heap_size_used_bytes'].map(
-    (name) => metrics.get(name) / 2 ** 20,
-  );
-  samples.push({ resident, heap, files: metrics.get('process_open_fds') });
+  samples.push({
+    resident: metrics.get('process_resident_memory_bytes') / 2 ** 20,
+    files: metrics.get('process_open_fds'),
+  });
   // The benchmark's own records would grow without bound.
   gateway.log.length = rig.upstream.received.length = 0;
+}
+
+/** Between full collections the heap holds garbage, which would hide a leak or look like one. */
+const liveHeaps = [];
+async function sampleLiveHeap() {
+  gateway.child.kill('SIGUSR2');
+  await sleep(5);
+  liveHeaps.push((await gateway.metric('nodejs_heap_size_used_bytes')) / 2 ** 20);
 }
 
 /** Open files once every connection has been closed. */
@@ -205,15 +214,15 @@ try {
     every(5000, changePolicy),
     every(10_000, renewTokens),
     every(SECONDS * 5, sample),
+    every(SECONDS * 50, sampleLiveHeap),
   ]);
   const filesAfter = await filesAtRest();
 
   const fifths = Array.from({ length: 5 }, (_, at) => {
-    const part = samples.slice((at * samples.length) / 5, ((at + 1) * samples.length) / 5);
-    const of = (key) => Math.round(median(part.map((each) => each[key])));
-    // The heap is a sawtooth, and a leak shows in its low points.
-    const lowestHeap = Math.round(Math.min(...part.map(({ heap }) => heap)));
-    return { 'resident MiB': of('resident'), 'lowest heap MiB': lowestHeap, 'open files': of('files') };
+    const part = (all) => all.slice((at * all.length) / 5, ((at + 1) * all.length) / 5);
+    const of = (key) => Math.round(median(part(samples).map((each) => each[key])));
+    const liveHeap = Number(Math.min(...part(liveHeaps)).toFixed(1));
+    return { 'resident MiB': of('resident'), 'live heap MiB': liveHeap, 'open files': of('files') };
   });
   console.table({ ...counts, ...changes, ...faults, 'files before': filesBefore, 'files after': filesAfter });
   console.log('For each fifth of the run (memory and files are medians):');
@@ -225,7 +234,7 @@ try {
   assert.deepEqual(Object.values(faults), [0, 0, 0, 0]);
   assert.ok(counts.leaks > 0 && counts.delivered > counts.calls / 2, 'the run proves nothing');
   assert.ok(growth <= MEMORY_GROWTH, 'resident memory grew');
-  assert.ok(fifths[4]['lowest heap MiB'] <= MEMORY_GROWTH * fifths[1]['lowest heap MiB'], 'the heap grew');
+  assert.ok(fifths[4]['live heap MiB'] <= MEMORY_GROWTH * fifths[1]['live heap MiB'], 'the heap grew');
   assert.ok(filesAfter <= filesBefore, 'open files grew');
   assert.deepEqual(gateway.said('internal error'), []);
   assert.equal(await gateway.stop(), 0);

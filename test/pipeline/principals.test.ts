@@ -1,3 +1,6 @@
+import { setImmediate } from 'node:timers/promises';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { expect, test } from 'vitest';
 import { Principals } from '../../gateway/pipeline/principals.ts';
 import { RoleGrants } from '../../gateway/rules/graph.ts';
@@ -28,4 +31,15 @@ test('a token loses a class as soon as the policy does', async () => {
   const request = requestsOfOneToken();
   expect((await request([])).classes).toEqual(['open', 'closed']);
   expect((await request([], { ...policy, classes: ['open'] })).classes).toEqual(['open']);
+});
+
+test('a cached token does not keep a replaced policy in memory', async () => {
+  const request = requestsOfOneToken();
+  const replaced = new WeakRef({ ...policy });
+  await request([], replaced.deref());
+  await setImmediate();
+  setFlagsFromString('--expose-gc');
+  runInNewContext('gc')();
+  expect(replaced.deref()).toBeUndefined();
+  expect((await request([])).classes).toEqual(['open', 'closed']);
 });
