@@ -1,6 +1,9 @@
 /** `..;` counts because servlet containers cut a segment at its `;`. */
 const DOT_SEGMENT = /(?:^|[/:])\.\.?(?:$|[/;?#])/;
 
+/** Each reading is matched against every route. */
+const MAX_READINGS = 16;
+
 const PLAIN_PATH = /^[\w/-]*$/;
 
 /**
@@ -17,13 +20,26 @@ export function pathProblem(raw: string): string | undefined {
   }
   if (decoded.includes('\\')) return 'a backslash';
   if (/\p{Cc}/u.test(decoded) || raw !== raw.trim()) return 'a control character or outer white space';
-  return DOT_SEGMENT.test(decoded) ? 'a dot segment' : undefined;
+  if (DOT_SEGMENT.test(decoded)) return 'a dot segment';
+  return readingsOf(raw).length > MAX_READINGS ? 'a mix of ";", "%2F" and "//" with too many readings' : undefined;
 }
 
-/** A safe path, and the other paths that servers may take it for when they route it. */
+/** What a server, or a proxy before it, may do to a path before it routes it. */
+const HABITS: readonly ((path: string) => string)[] = [
+  (path) => path.replace(/;[^/]*/g, ''),
+  (path) => path.replace(/%2f/gi, '/'),
+  (path) => path.replace(/%3b|%25(?=2f)/gi, decodeURIComponent),
+  (path) => path.replace(/(^[^/]+:\/+)|\/{2,}/g, (_, scheme?: string) => scheme ?? '/'),
+];
+
+/** A safe path or URI, and the others that servers may take it for when they route it. */
 export function readingsOf(path: string): string[] {
-  if (!/%2f|;|\/\//i.test(path)) return [path];
-  const merged = (text: string) => text.replace(/\/{2,}/g, '/');
-  const spellings = [path, path.replace(/;[^/]*/g, '')].flatMap((each) => [each, each.replace(/%2f/gi, '/')]);
-  return [...new Set(spellings.flatMap((each) => [each, merged(each)]))];
+  if (!/%2f|%252f|%3b|;|\/\//i.test(path)) return [path];
+  const readings = new Set([path]);
+  // The loop also visits what it adds, so the habits combine in every order.
+  for (const reading of readings) {
+    if (readings.size > MAX_READINGS) break;
+    for (const habit of HABITS) readings.add(habit(reading));
+  }
+  return [...readings];
 }

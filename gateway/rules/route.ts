@@ -29,16 +29,19 @@ export function compileRoute(text: string): Route | { readonly problem: string }
   if (decoded(path) === undefined) return { problem: 'it holds a bad percent escape: write "%" as "%25"' };
   try {
     const exact = matcher(path, { sensitive: true, trailing: false, encodePath: asSent });
-    const loose = readingsOf(path).map((reading) =>
-      matcher(reading.replace(/(?<=.)\/$/, ''), {
-        sensitive: false,
-        trailing: true,
-        encodePath: withoutNeedlessEscapes,
-      }),
-    );
-    return { text, method, path, match: exact, matchLoosely: firstLooseMatch(loose) };
+    return { text, method, path, match: exact, matchLoosely: firstLooseMatch(readingsOf(path).flatMap(looseMatchers)) };
   } catch (error) {
     return { problem: (error as Error).message.replace(/; visit .*/, '') };
+  }
+}
+
+/** None for a reading that has cut an optional part in two: the route matches without that part as it is. */
+function looseMatchers(reading: string): Matcher[] {
+  const options = { sensitive: false, trailing: true, encodePath: withoutNeedlessEscapes };
+  try {
+    return [matcher(reading.replace(/(?<=.)\/$/, ''), options)];
+  } catch {
+    return [];
   }
 }
 

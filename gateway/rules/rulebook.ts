@@ -100,7 +100,7 @@ function targets(candidates: readonly { pattern: Pattern; rule: Rule }[], text: 
     const parameters = pattern.match(text);
     if (parameters) exact.push({ rule, parameters: pathArguments(parameters) });
     const found = parameters ? [parameters] : [];
-    for (const reading of readings.slice(found.length)) {
+    for (const reading of readings) {
       const others = pattern.matchLoosely(reading);
       if (!others || found.some((earlier) => isDeepStrictEqual(earlier, others))) continue;
       found.push(others);

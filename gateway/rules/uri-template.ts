@@ -6,7 +6,7 @@ export interface UriTemplate {
   readonly text: string;
   readonly variables: readonly string[];
   readonly match: Matcher;
-  /** Matches in any letter case and with needless escapes, as a server that normalises URIs might. */
+  /** Matches as a lenient server would: in any case, with needless escapes, a trailing slash or any query. */
   readonly matchLoosely: Matcher;
 }
 
@@ -18,9 +18,9 @@ const QUERY_EXPRESSION = /\{\?([\w.]+(?:,[\w.]+)*)\}$/;
 
 /** Compiles a template, or says what is wrong with it. */
 export function compileUriTemplate(text: string): UriTemplate | Problem {
-  const exact = compile(text, (literal) => literal, '');
+  const exact = compile(text, false);
   if ('problem' in exact) return exact;
-  const loose = readingsOf(text).map((reading) => compile(reading, withoutNeedlessEscapes, 'i'));
+  const loose = readingsOf(text).map((reading) => compile(reading, true));
   return {
     text,
     ...exact,
@@ -28,11 +28,7 @@ export function compileUriTemplate(text: string): UriTemplate | Problem {
   };
 }
 
-function compile(
-  text: string,
-  spell: (literal: string) => string,
-  flags: string,
-): Pick<UriTemplate, 'variables' | 'match'> | Problem {
+function compile(text: string, isLoose: boolean): Pick<UriTemplate, 'variables' | 'match'> | Problem {
   const queryVariables = QUERY_EXPRESSION.exec(text)?.[1]?.split(',') ?? [];
   const parts = text.replace(QUERY_EXPRESSION, '').split(/(\{[^{}]*\})/);
   const variables: string[] = [];
@@ -42,7 +38,7 @@ function compile(
     const [, plus, name, star] = EXPRESSION.exec(part) ?? [];
     if (!name) {
       if (/[{}]/.test(part)) return { problem: 'use only {name}, {+name}, {name*} and a final {?a,b}' };
-      source += spell(part).replace(/[\\^$.*+?()[\]|]/g, '\\$&');
+      source += (isLoose ? withoutNeedlessEscapes(part) : part).replace(/[\\^$.*+?()[\]|]/g, '\\$&');
       continue;
     }
     // Either shape would let a server split the same URI differently, and make matching slow.
@@ -51,15 +47,17 @@ function compile(
     variables.push(name);
     source += plus || star ? '([^?#]+)' : '([^/?#]+)';
   }
-  if (queryVariables.length > 0) source += '(?:\\?([^#]*))?';
+  if (isLoose) source = `${source.replace(/\/$/, '')}/?`;
+  if (isLoose || queryVariables.length > 0) source += '(?:\\?([^#]*))?';
 
-  const pattern = new RegExp(`^${source}$`, flags);
+  const pattern = new RegExp(`^${source}$`, isLoose ? 'i' : '');
   const match = (uri: string) => {
     const found = pattern.exec(uri);
     const inPath = found && decodedParameters(variables.map((name, index) => [name, found[index + 1] ?? '']));
     if (!inPath) return undefined;
     const inQuery = [...new URLSearchParams(found[variables.length + 1])];
-    return inQuery.every(([name]) => queryVariables.includes(name)) ? [...inPath, ...inQuery] : undefined;
+    const declared = inQuery.filter(([name]) => queryVariables.includes(name));
+    return isLoose || declared.length === inQuery.length ? [...inPath, ...declared] : undefined;
   };
   return { variables: [...variables, ...queryVariables], match };
 }

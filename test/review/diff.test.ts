@@ -102,6 +102,7 @@ test.each([
     /may still match/,
   ],
   ['uncovering a HEAD route', routed('HEAD /a/:v', 'GET /a/b'), routed('HEAD /a/:v'), /may still match/],
+  ['uncovering a query', resources('x://a?b=1', 'x://a'), resources('x://a?b=1'), /may still match/],
   ['removing an overlapping resource', resources('x://{+v}', 'x://a/b'), resources('x://{+v}'), /may still match/],
   [
     'uncovering a passthrough',

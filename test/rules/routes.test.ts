@@ -85,7 +85,8 @@ describe.each([
   ['café', ['caf%C3%A9', 'caf%c3%a9', 'CAF%C3%89']],
   ['caf%C3%A9', ['caf%C3%A9', 'CAF%C3%89']],
   ['%73ecret', ['%73ecret', 'secret']],
-  ['secret', ['%73ecret', '/secret', 'secret;x']],
+  ['secret', ['%73ecret', '/secret', 'secret;x', 'secret/', 'secret%3Bx', '%C5%BFecret']],
+  ['admin/keys', ['admin/%E2%84%AAeys', 'admin%252Fkeys', 'admin;x%2Fkeys']],
   ['a%2Fb', ['a%2Fb', 'a%2fb', 'a/b']],
   ['a;v=1', ['a;v=1', 'a', 'a;v=2']],
   ['a//b', ['a//b', 'a/b', 'a///b']],
@@ -145,4 +146,29 @@ test('HEAD needs a route of its own, and must satisfy the GET route too', () => 
     [],
     ['show'],
   ]);
+});
+
+test.each(['fleet://costs?', 'fleet://costs?page=1'])('%s must satisfy the resource without a query', (uri) => {
+  const rulebook = rulebookOf({ resources: { 'fleet://{name}{?page}': ANY, 'fleet://costs': ANY } });
+  expect(rulebook.resource(uri).map(({ rule }) => rule.name)).toContain('fleet://costs');
+});
+
+test("the slashes after a URI's scheme are never merged", () => {
+  const rulebook = rulebookOf({ resources: { 'db://{slug}/schema': ANY, 'db:///{+path}': ANY } });
+  expect([rulebook.resource('db://alpha/schema').length, rulebook.resource('db:///a/schema').length]).toEqual([1, 1]);
+});
+
+test('a route may have an optional part that starts with a semicolon', () => {
+  expect(compileRoute('GET /items{;v=:version}').match('/items;v=2')).toEqual([['version', '2']]);
+});
+
+test('a path that matches exactly is also read as a server that ignores case reads it', () => {
+  const rulebook = rulebookOf({ tools: { show: { ...ANY, routes: ['GET /streams/:slug{.json}'] } } });
+  const slugs = rulebook.route('GET', '/streams/beta.JSON').map(({ parameters }) => parameters[0].value.string);
+  expect(slugs).toEqual(['beta.JSON', 'beta']);
+});
+
+test('a path that servers could read in very many ways is refused', () => {
+  expect(pathProblem('/a;b/c%2Fd//e')).toBeUndefined();
+  expect(pathProblem('/a;b%2Fc%252Fd/e%3Bf%2Fg//h%2F/i%252F/j')).toMatch(/too many/);
 });

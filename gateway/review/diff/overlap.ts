@@ -22,7 +22,7 @@ export function nameOutline({ kind, name }: Rule): Outline {
 }
 
 export function uriOutline(template: string): Outline {
-  return outline(template, /[{}%;]/);
+  return outline(template, /[{}%;?#]/);
 }
 
 /** False only if no request can match both, however leniently it is read. */
