@@ -10,7 +10,7 @@ const [WIDTH, LEFT, LONGEST, BAR, GROUP] = [720, 170, 380, 18, 72];
 export function chart(title, groups) {
   const text = (x, y, words, more = '') => `<text x="${x}" y="${y}"${more}>${words}</text>`;
   const bars = groups.flatMap((group, index) => {
-    const top = 48 + index * GROUP;
+    const top = 66 + index * GROUP;
     const scale = LONGEST / Math.max(...SERIES.map(([key]) => group[key]));
     return [
       text(16, top + BAR + 13, group.label),
@@ -23,12 +23,13 @@ export function chart(title, groups) {
       }),
     ];
   });
-  const size = `width="${WIDTH}" height="${48 + groups.length * GROUP}"`;
+  const size = `width="${WIDTH}" height="${66 + groups.length * GROUP}"`;
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" ${size} font-family="sans-serif" font-size="12" fill="#0f172a">`,
     `<title>${title}</title>`,
     `<rect ${size} fill="#fff"/>`,
     text(16, 26, title, ' font-size="14" font-weight="bold"'),
+    text(16, 46, 'Neither peer reads the response, and HAProxy does not cache a verified token.'),
     ...bars,
     '</svg>\n',
   ].join('\n');

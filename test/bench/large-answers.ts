@@ -24,10 +24,16 @@ export async function measureLargeAnswers(proxies, framing, nodeOptions) {
   await timeOf(LARGE);
   const memoryRatio = (residentBytes(gateway.pid, 'VmHWM') - idle) / LARGE;
 
+  // In blocks of equal bytes, so that each size pays for collecting its own garbage.
+  const meanTimeOf = async (size, count) => {
+    let ms = 0;
+    for (let done = 0; done < count; done++) ms += await timeOf(size);
+    return ms / count;
+  };
   const [tenth, whole] = [[], []];
-  for (let round = 0; round < 15; round++) {
-    tenth.push(await timeOf(LARGE / 10));
-    whole.push(await timeOf(LARGE));
+  for (let round = 0; round < 7; round++) {
+    tenth.push(await meanTimeOf(LARGE / 10, 50));
+    whole.push(await meanTimeOf(LARGE, 5));
   }
 
   const p99 = async () => {
