@@ -11,7 +11,6 @@ const SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5,
 export interface Readings {
   readonly policy: Policy;
   readonly store: { readonly rows: number; readonly hash: string };
-  readonly ready: boolean;
   readonly bufferedBytes: number;
 }
 
@@ -34,7 +33,6 @@ export class Metrics {
   readonly #policy = this.#gauge('policy_info', 'The SHA-256 of the policy in force.', 'max', 'hash');
   readonly #store = this.#gauge('store_info', 'The hash of the last binding row verified.', 'max', 'head');
   readonly #rows = this.#gauge('store_rows', 'Binding rows verified.', 'min');
-  readonly #ready = this.#gauge('ready', 'Whether /readyz passes.', 'min');
   readonly #buffered = this.#gauge('buffered_bytes', 'Bytes held under limits.buffered_bytes.', 'sum');
   readonly #open = this.#gauge('open_requests', 'Requests, streams and sockets in progress.', 'sum');
   readonly #counted = new WeakSet<object>();
@@ -62,7 +60,7 @@ export class Metrics {
     this.#reloads.inc({ result });
   }
 
-  snapshot({ policy, store, ready, bufferedBytes }: Readings, open: readonly Visit[]): Promise<Snapshot> {
+  snapshot({ policy, store, bufferedBytes }: Readings, open: readonly Visit[]): Promise<Snapshot> {
     // A stream can stay open for hours, and a violation in it should not wait for its end.
     for (const visit of open) this.#catchUp(visit);
     this.#open.set(open.length);
@@ -71,7 +69,6 @@ export class Metrics {
     this.#store.reset();
     this.#store.set({ head: store.hash }, 1);
     this.#rows.set(store.rows);
-    this.#ready.set(Number(ready));
     this.#buffered.set(bufferedBytes);
     return this.#registry.getMetricsAsJSON();
   }

@@ -19,7 +19,7 @@ export function droppedLines(value: number): Snapshot {
   return [{ name, help, type: 'counter', aggregator: 'sum', values: [{ labels: {}, value }] }];
 }
 
-/** The primary's own word on readiness. Without it the series would vanish just when no worker is left to give it. */
+/** The primary gives this too, or the series would vanish just when no worker is left to give it. */
 export function readiness(ready: boolean): Snapshot {
   const help = 'Whether /readyz passes.';
   const values = [{ labels: {}, value: Number(ready) }];

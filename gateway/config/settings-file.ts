@@ -1,20 +1,16 @@
-import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { listOf } from './fields.ts';
-import { InputError } from './input-error.ts';
 import { type Address, type IssuerSettings, LOCAL_ISSUER, type Settings } from './settings.ts';
 import { type IssuerFile, looksLikeUrl, parseAddress, settingsSchema } from './settings-schema.ts';
-import { readYamlFile } from './yaml-file.ts';
+import { openYamlFile } from './yaml-file.ts';
 import type { Environment } from './yaml-values.ts';
 
 type Locate = (path: string) => string;
 
 /** Reads `rowfence.yaml`. It opens none of the files that it names. */
 export function loadSettings(file: string, environment: Environment = process.env): Settings {
-  if (!existsSync(file)) {
-    throw new InputError(`${file}: there is no such file. Name it with --config, or start with "rowfence init".`);
-  }
-  const written = readYamlFile(file, settingsSchema, environment);
+  const ifMissing = 'Name it with --config, or start with "rowfence init".';
+  const written = openYamlFile(file, settingsSchema, environment, ifMissing).data;
   const { upstream, store, keys, limits } = written;
   const locate: Locate = (path) => resolve(dirname(file), path);
   return {

@@ -24,9 +24,14 @@ export function readYamlFile<T>(file: string, schema: z.ZodType<T>, environment?
   return openYamlFile(file, schema, environment).data;
 }
 
-/** As {@link readYamlFile}, for a caller that has more to say about a line. */
-export function openYamlFile<T>(file: string, schema: z.ZodType<T>, environment?: Environment): YamlFile<T> {
-  const bytes = readUtf8(file);
+/** As {@link readYamlFile}, for a caller that has more to say about a line, or about a file that is missing. */
+export function openYamlFile<T>(
+  file: string,
+  schema: z.ZodType<T>,
+  environment?: Environment,
+  ifMissing = 'Check the path, or create the file.',
+): YamlFile<T> {
+  const bytes = readUtf8(file, ifMissing);
   const tree = new YamlTree(file, new TextDecoder().decode(bytes).replace(/\r\n?/g, '\n'));
   if (tree.root === null) throw new InputError(`${file}:1: the file is empty: write its content, or name another file`);
   const values = new YamlValues(tree, Shape.of(schema), environment);
@@ -44,9 +49,9 @@ export function openYamlFile<T>(file: string, schema: z.ZodType<T>, environment?
   throw problemsError(file, [...unread, ...invalid]);
 }
 
-function readUtf8(file: string): Buffer {
+function readUtf8(file: string, ifMissing: string): Buffer {
   const found = statSync(file, { throwIfNoEntry: false });
-  if (!found) throw new InputError(`${file}: there is no such file. Check the path, or create the file.`);
+  if (!found) throw new InputError(`${file}: there is no such file. ${ifMissing}`);
   if (found.isDirectory()) throw new InputError(`${file}: this is a folder. Name the file itself.`);
   if (found.size > MOST_MEBIBYTES * 2 ** 20)
     throw new InputError(`${file}: it is over ${MOST_MEBIBYTES} MiB. Split it.`);

@@ -32,8 +32,11 @@ export class Principals {
 
   identify(caller: Caller, scopes: readonly string[], policy: Policy): Identity {
     const { issuer, subject, sub, actor, expiresAt } = caller;
-    const unscoped: Latest = this.#unscoped.get(policy) ?? new WeakMap();
-    this.#unscoped.set(policy, unscoped);
+    let unscoped = this.#unscoped.get(policy);
+    if (!unscoped) {
+      unscoped = new WeakMap();
+      this.#unscoped.set(policy, unscoped);
+    }
     const principal = async () => {
       const grants = await this.#store.current();
       if (grants instanceof Denial) return grants;

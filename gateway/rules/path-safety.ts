@@ -1,3 +1,5 @@
+import { decoded } from './escapes.ts';
+
 /** `..;` counts because servlet containers cut a segment at its `;`. */
 const DOT_SEGMENT = /(?:^|[/:])\.\.?(?:$|[/;?#])/;
 
@@ -12,15 +14,11 @@ const PLAIN_PATH = /^[\w/-]*$/;
  */
 export function pathProblem(raw: string): string | undefined {
   if (PLAIN_PATH.test(raw)) return undefined;
-  let decoded: string;
-  try {
-    decoded = decodeURIComponent(raw).replace(/%(?:2e|2f|5c)/gi, decodeURIComponent);
-  } catch {
-    return 'a bad percent escape';
-  }
-  if (decoded.includes('\\')) return 'a backslash';
-  if (/\p{Cc}/u.test(decoded) || raw !== raw.trim()) return 'a control character or outer white space';
-  if (DOT_SEGMENT.test(decoded)) return 'a dot segment';
+  const plain = decoded(raw)?.replace(/%(?:2e|2f|5c)/gi, decodeURIComponent);
+  if (plain === undefined) return 'a bad percent escape';
+  if (plain.includes('\\')) return 'a backslash';
+  if (/\p{Cc}/u.test(plain) || raw !== raw.trim()) return 'a control character or outer white space';
+  if (DOT_SEGMENT.test(plain)) return 'a dot segment';
   return readingsOf(raw).length > MAX_READINGS ? 'a mix of ";", "%2F" and "//" with too many readings' : undefined;
 }
 

@@ -1,6 +1,6 @@
 import type { Server, ServerResponse } from 'node:http';
 import { Metrics } from '../admin/metrics.ts';
-import { droppedLines, type Snapshot } from '../admin/snapshots.ts';
+import { droppedLines, readiness, type Snapshot } from '../admin/snapshots.ts';
 import type { BindingStore } from '../bindings/binding-store.ts';
 import { openBindingStore } from '../bindings/open-store.ts';
 import { sealSecret } from '../config/keys.ts';
@@ -104,8 +104,10 @@ export class Gateway implements Service {
   async metrics(): Promise<Snapshot[]> {
     const { metrics, store, stages, logs } = this.#parts;
     const ready = (await this.problems()).length === 0;
-    const readings = { policy: this.policy, store: store.head(), ready, bufferedBytes: stages.budget.held };
-    return [[...(await metrics.snapshot(readings, this.#visits.all)), ...droppedLines(logs.dropped)]];
+    const readings = { policy: this.policy, store: store.head(), bufferedBytes: stages.budget.held };
+    return [
+      [...(await metrics.snapshot(readings, this.#visits.all)), ...droppedLines(logs.dropped), ...readiness(ready)],
+    ];
   }
 
   async close(): Promise<void> {

@@ -75,10 +75,14 @@ const PARTS = {
   },
 
   async large(proxies) {
-    for (const [framing, name] of Object.entries(FRAMINGS)) {
-      const { memoryRatio, tenthMs, wholeMs, p99Alone, p99Beside } = await measureLargeAnswers(proxies, framing);
-      const [moreMs, timeRatio] = [p99Beside - p99Alone, wholeMs / tenthMs];
+    const p99Target = (name, { p99Alone, p99Beside }) => {
+      const moreMs = p99Beside - p99Alone;
       target(`p99 of small calls beside 32 MiB, ${name}`, '≤ 20 ms more', `${moreMs.toFixed(1)} ms more`, moreMs <= 20);
+    };
+    for (const [framing, name] of Object.entries(FRAMINGS)) {
+      const { memoryRatio, tenthMs, wholeMs, ...latency } = await measureLargeAnswers(proxies, framing);
+      const timeRatio = wholeMs / tenthMs;
+      p99Target(name, latency);
       target(
         `Time for 32 MiB against 3.2, ${name}`,
         '≤ 11×',
@@ -87,10 +91,7 @@ const PARTS = {
       );
       target(`Memory over idle for 32 MiB, ${name}`, '≤ 2× the answer', times(memoryRatio), memoryRatio <= 2);
     }
-    const { p99Alone, p99Beside } = await measureLargeAnswers(proxies, 'json', '');
-    const moreMs = p99Beside - p99Alone;
-    const measure = `p99 of small calls beside 32 MiB, JSON, without \`${SHIPPED_NODE_OPTIONS}\``;
-    target(measure, '≤ 20 ms more', `${moreMs.toFixed(1)} ms more`, moreMs <= 20);
+    p99Target(`JSON, without \`${SHIPPED_NODE_OPTIONS}\``, await measureLargeAnswers(proxies, 'json', ''));
   },
 
   async denials(proxies) {
