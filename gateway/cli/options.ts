@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { isBranch, isStream } from '../rules/names.ts';
+import { isBranch, isStream } from '../core/access/names.ts';
 
 export function configOption(): Option {
   return new Option('--config <file>', "the gateway's settings").default('./rowfence.yaml');

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
-import type { AllowedValues, Policy, Rule, SliceSpelling, Watch } from '../rules/policy.ts';
-import { compileRoute, type Route } from '../rules/route.ts';
-import { compileUriTemplate, type UriTemplate } from '../rules/uri-template.ts';
+import type { AllowedValues, Policy, Rule, SliceSpelling, Watch } from '../core/policy/policy.ts';
+import { compileRoute, type Route } from '../core/policy/route.ts';
+import { compileUriTemplate, type UriTemplate } from '../core/policy/uri-template.ts';
 import { listOf } from './fields.ts';
 import { type PolicyFile, policySchema, type RuleFile } from './policy-schema.ts';
 import { openYamlFile, type YamlFile } from './yaml-file.ts';

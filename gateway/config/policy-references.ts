@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { compileRoute } from '../rules/route.ts';
-import { compileUriTemplate } from '../rules/uri-template.ts';
+import { compileRoute } from '../core/policy/route.ts';
+import { compileUriTemplate } from '../core/policy/uri-template.ts';
 import { complain, repeats } from './fields.ts';
 import { suggestion } from './nearest.ts';
 import type { Path } from './problems.ts';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { CAPABILITIES } from '../rules/names.ts';
-import { compileRoute } from '../rules/route.ts';
+import { CAPABILITIES } from '../core/access/names.ts';
+import { compileRoute } from '../core/policy/route.ts';
 import { checkedText, headerName, oneOrMore, POINTER, POINTER_ADVICE, TRANSPORT_HEADERS, text } from './fields.ts';
 import { checkReferences, DEFAULT_MCP_PATH } from './policy-references.ts';
 

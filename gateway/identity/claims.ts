@@ -1,7 +1,7 @@
 import type { IssuerSettings } from '../config/settings.ts';
-import type { Caller } from '../rules/caller.ts';
-import { Denial } from '../rules/denial.ts';
-import { isBranch } from '../rules/names.ts';
+import type { Caller } from '../core/access/caller.ts';
+import { isBranch } from '../core/access/names.ts';
+import { Denial } from '../core/denial.ts';
 import { anyOf, rejection, shown } from './rejection.ts';
 
 /** How far a provider's clock may differ from ours. */

@@ -1,7 +1,7 @@
 import { createPublicKey, type KeyObject } from 'node:crypto';
 import { compactVerify } from 'jose';
 import { z } from 'zod';
-import type { Denial } from '../rules/denial.ts';
+import type { Denial } from '../core/denial.ts';
 import { rejection, shown } from './rejection.ts';
 
 const MAX_KEYS = 100;

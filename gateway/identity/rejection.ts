@@ -1,4 +1,4 @@
-import { Denial } from '../rules/denial.ts';
+import { Denial } from '../core/denial.ts';
 
 const SHOWN_CHARACTERS = 300;
 

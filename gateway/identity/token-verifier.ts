@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import type { IssuerSettings, Settings } from '../config/settings.ts';
-import type { Caller } from '../rules/caller.ts';
-import { Denial } from '../rules/denial.ts';
+import type { Caller } from '../core/access/caller.ts';
+import { Denial } from '../core/denial.ts';
 import { readCaller } from './claims.ts';
 import { type Clock, SYSTEM_CLOCK } from './clock.ts';
 import { IssuerKeys, type Report } from './issuer-keys.ts';

@@ -1,5 +1,5 @@
 import { decodeJwt, decodeProtectedHeader } from 'jose';
-import type { Denial } from '../rules/denial.ts';
+import type { Denial } from '../core/denial.ts';
 import type { Claims } from './claims.ts';
 import { ALGORITHMS } from './key-set.ts';
 import { rejection, shown } from './rejection.ts';

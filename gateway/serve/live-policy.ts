@@ -1,8 +1,8 @@
 import { readFileSync, statSync } from 'node:fs';
 import { loadPolicy } from '../config/policy-file.ts';
 import type { Settings } from '../config/settings.ts';
-import type { Policy } from '../rules/policy.ts';
-import { Rulebook } from '../rules/rulebook.ts';
+import type { Policy } from '../core/policy/policy.ts';
+import { Rulebook } from '../core/policy/rulebook.ts';
 
 const POLL_MS = 200;
 

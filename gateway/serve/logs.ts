@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { type Logger, pino } from 'pino';
-import type { Report } from '../pipeline/stages.ts';
-import type { Visit } from '../pipeline/visit.ts';
+import type { Report } from '../proxy/stages.ts';
+import type { Visit } from '../proxy/visit.ts';
 import { LineSink } from './line-sink.ts';
 
 /** How much of a path or a tool's name is logged. The caller chose it. */

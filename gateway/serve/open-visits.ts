@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { HttpOutlet } from '../http/http-outlet.ts';
-import type { Visit } from '../pipeline/visit.ts';
+import type { HttpOutlet } from '../proxy/http/http-outlet.ts';
+import type { Visit } from '../proxy/visit.ts';
 import { deadlines } from './shutdown.ts';
 
 /** The requests in progress, which a shutdown waits for. */

@@ -1,4 +1,4 @@
-import type { Observed } from '../admin/admin-server.ts';
+import type { Observed } from './admin-server.ts';
 
 export const DRAINING = 'draining: the gateway is shutting down';
 

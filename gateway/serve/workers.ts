@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { droppedLines, readiness, type Snapshot, totalsOf } from '../admin/snapshots.ts';
 import type { Settings } from '../config/settings.ts';
 import type { Logs } from './logs.ts';
 import { DRAINING, type Service } from './service.ts';
 import { deadlines } from './shutdown.ts';
+import { droppedLines, readiness, type Snapshot, totalsOf } from './snapshots.ts';
 import { WorkerLink } from './worker-link.ts';
 
 const RESTART_MS = 1000;

@@ -1,8 +1,9 @@
 // Usage: npm run build && npx tsx test/bench/console.ts [files|postgresql] [ROWS]
-import { startConsole, writeDenials } from '../console/harness.ts';
+
 import { launchBrowser } from '../support/browser.ts';
 import { Postgres, sql } from '../support/postgres.ts';
 import { Site } from '../support/site.ts';
+import { startConsole, writeDenials } from '../tools/console/harness.ts';
 
 const [kind = 'files', size = '1000000'] = process.argv.slice(2);
 const GROUP = 500;

@@ -1,7 +1,7 @@
 /** Compares the boundary check with JSON.parse and a walk. Run: npx tsx test/bench/inspection.ts [--all] */
 import { pathToFileURL } from 'node:url';
-import { JsonCheck } from '../../gateway/inspect/json-check.ts';
-import { coversOwn, DEFAULT_RULES, SHAPES, type Shape } from '../inspect/answers.ts';
+import { JsonCheck } from '../../gateway/core/answer/json-check.ts';
+import { coversOwn, DEFAULT_RULES, SHAPES, type Shape } from '../core/scanner/answers.ts';
 
 const SIZES = [1024, 64 * 1024, 1024 * 1024];
 const SOCKET_READ_BYTES = 64 * 1024;

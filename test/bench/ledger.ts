@@ -1,11 +1,11 @@
 // Usage: npm run build && npx tsx test/bench/ledger.ts [files|postgresql] [ROWS]
 import assert from 'node:assert/strict';
 import { loadSettings } from '../../gateway/config/settings-file.ts';
-import { Chain } from '../../gateway/ledger/chain.ts';
-import { createLedger, openLedger, openSink } from '../../gateway/ledger/open-ledger.ts';
-import { openLedgerReader } from '../../gateway/ledger/reader.ts';
-import { newRef } from '../../gateway/ledger/ref.ts';
-import { denialFields } from '../../gateway/ledger/row.ts';
+import { Chain } from '../../gateway/store/ledger/chain.ts';
+import { createLedger, openLedger, openSink } from '../../gateway/store/ledger/open-ledger.ts';
+import { openLedgerReader } from '../../gateway/store/ledger/reader.ts';
+import { newRef } from '../../gateway/store/ledger/ref.ts';
+import { denialFields } from '../../gateway/store/ledger/row.ts';
 import { Postgres, sql } from '../support/postgres.ts';
 import { Site } from '../support/site.ts';
 import { cost, cpuOf, cpuOfCommands, inTurns, machine } from './cpu-time.ts';

@@ -6,7 +6,7 @@ import { chmodSync, openSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { stringify } from 'yaml';
-import { rows, toolResult } from '../inspect/answers.ts';
+import { rows, toolResult } from '../core/scanner/answers.ts';
 import { freePort } from '../support/free-port.ts';
 import { createKey } from '../support/issuer.ts';
 import { BINARY, RESOURCE, Site } from '../support/site.ts';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { readRows, rowsInForce } from '../../gateway/bindings/read-rows.ts';
-import { binding, onEachStore, StoreSite } from '../bindings/stores.ts';
+import { readRows, rowsInForce } from '../../gateway/store/bindings/read-rows.ts';
+import { binding, onEachStore, StoreSite } from '../store/bindings/stores.ts';
 
 const TENANTS = `# reviewed
 - { subject: acme, streams: &own [alpha, "acmeCo/=admin"] }

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { addThreeRows, binding, onEachStore, StoreSite } from '../bindings/stores.ts';
+import { addThreeRows, binding, onEachStore, StoreSite } from '../store/bindings/stores.ts';
 
 const LOGIN = { issuer: 'https://login.example.com/', subject_claim: ['org_id', 'sub'], jwks: './jwks.json' };
 const TWO_ISSUERS = { settings: { issuers: [{ local: true }, LOGIN] } };

@@ -1,8 +1,8 @@
 import { rmSync, utimesSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { newRef } from '../../gateway/ledger/ref.ts';
-import { ADVICE } from '../../gateway/rules/denial.ts';
-import { emptyLedger, entry, HOUR, STORES, sharedCluster } from '../ledger/stores.ts';
+import { ADVICE } from '../../gateway/core/denial.ts';
+import { newRef } from '../../gateway/store/ledger/ref.ts';
+import { emptyLedger, entry, HOUR, STORES, sharedCluster } from '../store/ledger/stores.ts';
 
 const cluster = sharedCluster();
 

@@ -30,10 +30,10 @@ function modulesOf(path, seen = new Set()) {
 }
 
 test('"serve" loads no code that can build the operator', () => {
-  expect(modulesOf(join(DIST, 'cli/commands/stdio.js'))).toContain('rules/operator.js');
+  expect(modulesOf(join(DIST, 'cli/commands/stdio.js'))).toContain('core/operator.js');
   const served = modulesOf(join(DIST, 'cli/commands/serve.js'), modulesOf(BINARY));
-  expect(served).toContain('rules/principal.js');
-  expect(served).not.toContain('rules/operator.js');
+  expect(served).toContain('core/access/principal.js');
+  expect(served).not.toContain('core/operator.js');
 });
 
 test.each(['operator', 'operator:stdio'])('a token that calls itself %s is a stranger', async (as) => {
@@ -52,12 +52,12 @@ test('code that authorizes without a principal, or releases unchecked bytes, doe
   for (const [name, code] of Object.entries(files)) {
     rig.site.write(
       `${name}.mts`,
-      `import { Inspected } from ${from('inspect/inspected.ts')};
-       import { authorize } from ${from('rules/authorize.ts')};
-       import { type Principal, tenantPrincipal } from ${from('rules/principal.ts')};
-       import { Slice } from ${from('rules/slice.ts')};
-       declare const outlet: import(${from('inspect/outlet.ts')}).Outlet;
-       declare const caller: import(${from('rules/caller.ts')}).Caller;
+      `import { Inspected } from ${from('core/answer/inspected.ts')};
+       import { authorize } from ${from('core/request/authorize.ts')};
+       import { type Principal, tenantPrincipal } from ${from('core/access/principal.ts')};
+       import { Slice } from ${from('core/access/slice.ts')};
+       declare const outlet: import(${from('proxy/outlet.ts')}).Outlet;
+       declare const caller: import(${from('core/access/caller.ts')}).Caller;
        declare const rulebook: Parameters<typeof authorize>[0], call: Parameters<typeof authorize>[2];
        declare const grants: Parameters<typeof tenantPrincipal>[3];
        ${code}`,

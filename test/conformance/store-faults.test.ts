@@ -4,9 +4,9 @@ import { chmodSync, readFileSync, watch } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { expect, test } from 'vitest';
-import { readRows } from '../../gateway/bindings/read-rows.ts';
-import { verifyStore } from '../../gateway/bindings/verify.ts';
-import { addThreeRows, onEachStore, onPostgres, StoreSite, streamsOf } from '../bindings/stores.ts';
+import { readRows } from '../../gateway/store/bindings/read-rows.ts';
+import { verifyStore } from '../../gateway/store/bindings/verify.ts';
+import { addThreeRows, onEachStore, onPostgres, StoreSite, streamsOf } from '../store/bindings/stores.ts';
 import { readiness, until } from '../support/denials.ts';
 import { BINARY, BOUND_BY_MODES } from '../support/site.ts';
 

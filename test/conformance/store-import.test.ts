@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { emptyLedger, entry, HOUR, sharedCluster } from '../ledger/stores.ts';
+import { emptyLedger, entry, HOUR, sharedCluster } from '../store/ledger/stores.ts';
 import { NO_POSTGRES, sql } from '../support/postgres.ts';
 
 const cluster = sharedCluster();

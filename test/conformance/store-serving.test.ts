@@ -1,7 +1,7 @@
 import { readFileSync, renameSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { addThreeRows, binding, DAMAGE, onEachStore, ROLLBACKS, StoreSite } from '../bindings/stores.ts';
+import { addThreeRows, binding, DAMAGE, onEachStore, ROLLBACKS, StoreSite } from '../store/bindings/stores.ts';
 import { readiness } from '../support/denials.ts';
 import { sendJson, startUpstream } from '../support/upstream.ts';
 

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { startFleet } from '../../fixtures/fleet/server.ts';
-import { ADVICE } from '../../gateway/rules/denial.ts';
+import { ADVICE } from '../../gateway/core/denial.ts';
 import { ROOT, Site } from '../support/site.ts';
 import { read, scratchFolder } from './checkout.ts';
 import { expectFence } from './fence.ts';

@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { Json } from '../../gateway/rules/json.ts';
+import { Json } from '../../gateway/core/json.ts';
 import { Site } from './site.ts';
 import { sendJson, startUpstream } from './upstream.ts';
 

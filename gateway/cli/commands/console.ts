@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Address } from '../../config/settings.ts';
 import { loadSettings } from '../../config/settings-file.ts';
 import { parseAddress } from '../../config/settings-schema.ts';
-import { startConsole } from '../../console/server.ts';
+import { startConsole } from '../../tools/console/server.ts';
 import { configOption, withExample } from '../options.ts';
 
 const BEYOND_LOOPBACK =

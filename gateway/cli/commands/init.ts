@@ -1,11 +1,11 @@
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, relative } from 'node:path';
 import type { Command } from 'commander';
-import { createStore } from '../../bindings/open-store.ts';
 import { createMissingKeys } from '../../config/keys.ts';
 import { loadSettings } from '../../config/settings-file.ts';
 import { STARTER_POLICY, STARTER_SETTINGS } from '../../config/starter-files.ts';
-import { createLedger } from '../../ledger/open-ledger.ts';
+import { createStore } from '../../store/bindings/open-store.ts';
+import { createLedger } from '../../store/ledger/open-ledger.ts';
 import { configOption, withExample } from '../options.ts';
 
 /** Adds `init`. */

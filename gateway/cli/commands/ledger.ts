@@ -1,14 +1,14 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { isDuration, parseExpiry } from '../../bindings/expiry.ts';
 import { loadSettings } from '../../config/settings-file.ts';
-import { describeRow, describeVerdict } from '../../ledger/describe.ts';
-import { withLedgerStore } from '../../ledger/open-store.ts';
-import { ALWAYS_KEPT_MS, pruneLedger } from '../../ledger/prune.ts';
-import { LedgerReader } from '../../ledger/reader.ts';
-import type { Row } from '../../ledger/row.ts';
-import type { Filter } from '../../ledger/store.ts';
-import { verifyLedger } from '../../ledger/verify.ts';
-import { ADVICE } from '../../rules/denial.ts';
+import { ADVICE } from '../../core/denial.ts';
+import { isDuration, parseExpiry } from '../../store/bindings/expiry.ts';
+import { describeRow, describeVerdict } from '../../store/ledger/describe.ts';
+import { withLedgerStore } from '../../store/ledger/open-store.ts';
+import { ALWAYS_KEPT_MS, pruneLedger } from '../../store/ledger/prune.ts';
+import { LedgerReader } from '../../store/ledger/reader.ts';
+import type { Row } from '../../store/ledger/row.ts';
+import type { Filter } from '../../store/ledger/store.ts';
+import { verifyLedger } from '../../store/ledger/verify.ts';
 import { configOption, jsonOption, repeated, withExample } from '../options.ts';
 import { printable, printJson, printTable } from '../output.ts';
 

@@ -4,19 +4,19 @@ import { compileSlice, loadPolicy } from '../../config/policy-file.ts';
 import { DEFAULT_MCP_PATH } from '../../config/policy-references.ts';
 import { formatProblem } from '../../config/problems.ts';
 import { loadSettings } from '../../config/settings-file.ts';
-import { type CaseResult, type Outcome, testPolicy } from '../../review/cases.ts';
-import { diffPolicies } from '../../review/diff/policy-diff.ts';
-import { diffAsMarkdown, diffAsText, isWidened } from '../../review/diff/report.ts';
-import { draftPolicy } from '../../review/scaffold/draft.ts';
-import { listDrift, routeDrift } from '../../review/scaffold/drift.ts';
-import type { Offer } from '../../review/scaffold/offer.ts';
-import { readOpenApi } from '../../review/scaffold/openapi.ts';
-import { checkPolicy } from '../../review/warnings.ts';
-import { counted } from '../../review/wording.ts';
-import { Denial } from '../../rules/denial.ts';
-import { EVERYTHING } from '../../rules/names.ts';
-import type { Policy } from '../../rules/policy.ts';
-import { spellSlice } from '../../rules/slice-spelling.ts';
+import { EVERYTHING } from '../../core/access/names.ts';
+import { Denial } from '../../core/denial.ts';
+import type { Policy } from '../../core/policy/policy.ts';
+import { spellSlice } from '../../core/request/slice-spelling.ts';
+import { type CaseResult, type Outcome, testPolicy } from '../../tools/review/cases.ts';
+import { diffPolicies } from '../../tools/review/diff/policy-diff.ts';
+import { diffAsMarkdown, diffAsText, isWidened } from '../../tools/review/diff/report.ts';
+import { draftPolicy } from '../../tools/review/scaffold/draft.ts';
+import { listDrift, routeDrift } from '../../tools/review/scaffold/drift.ts';
+import type { Offer } from '../../tools/review/scaffold/offer.ts';
+import { readOpenApi } from '../../tools/review/scaffold/openapi.ts';
+import { checkPolicy } from '../../tools/review/warnings.ts';
+import { counted } from '../../tools/review/wording.ts';
 import { configOption, jsonOption, withExample } from '../options.ts';
 import { printable, printJson } from '../output.ts';
 
@@ -157,6 +157,6 @@ async function readOffers(flags: ScaffoldFlags, policy: Pick<Policy, 'mcpPath' |
     throw new InputError(`The policy's "slice" cannot be sent: ${slice.detail.reason}. Name a stream with --stream.`);
   }
   // Loaded here, so that the commands that only read files start without an HTTP client.
-  const { listOffers } = await import('../../review/scaffold/lists.ts');
+  const { listOffers } = await import('../../tools/review/scaffold/lists.ts');
   return listOffers(loadSettings(config), mcpPath, [[policy.slice.header, slice]]);
 }

@@ -1,9 +1,9 @@
 import cluster from 'node:cluster';
 import { type Command, InvalidArgumentError } from 'commander';
-import { createAdminServer } from '../../admin/admin-server.ts';
 import type { Settings } from '../../config/settings.ts';
 import { loadSettings } from '../../config/settings-file.ts';
-import { listen } from '../../http/listener.ts';
+import { listen } from '../../proxy/http/listener.ts';
+import { createAdminServer } from '../../serve/admin-server.ts';
 import { Gateway } from '../../serve/gateway.ts';
 import { Logs } from '../../serve/logs.ts';
 import type { Service } from '../../serve/service.ts';

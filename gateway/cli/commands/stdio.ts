@@ -1,18 +1,18 @@
 import { createInterface } from 'node:readline';
 import type { Command } from 'commander';
-import { openBindingStore } from '../../bindings/open-store.ts';
 import { sealSecret } from '../../config/keys.ts';
 import { loadPolicy } from '../../config/policy-file.ts';
 import { loadSettings } from '../../config/settings-file.ts';
+import { RoleGrants } from '../../core/access/graph.ts';
+import { Denial } from '../../core/denial.ts';
+import { McpEndpoint } from '../../core/mcp/endpoint.ts';
+import { stdioOperator } from '../../core/operator.ts';
+import { Rulebook } from '../../core/policy/rulebook.ts';
 import { Seals } from '../../identity/seals.ts';
-import { McpEndpoint } from '../../mcp/endpoint.ts';
-import { openStages } from '../../pipeline/open-stages.ts';
-import type { Identity } from '../../pipeline/visit.ts';
-import { Denial } from '../../rules/denial.ts';
-import { RoleGrants } from '../../rules/graph.ts';
-import { stdioOperator } from '../../rules/operator.ts';
-import { Rulebook } from '../../rules/rulebook.ts';
-import { Bridge } from '../../stdio/bridge.ts';
+import { openStages } from '../../proxy/open-stages.ts';
+import type { Identity } from '../../proxy/visit.ts';
+import { openBindingStore } from '../../store/bindings/open-store.ts';
+import { Bridge } from '../../tools/mcp/bridge.ts';
 import { branch, configOption, withExample } from '../options.ts';
 
 /** Adds `stdio`. */

@@ -1,12 +1,12 @@
 import type { Command } from 'commander';
-import { importBindings } from '../../bindings/import-bindings.ts';
 import { InputError } from '../../config/input-error.ts';
 import { loadSettings } from '../../config/settings-file.ts';
-import { describeVerdict } from '../../ledger/describe.ts';
-import { importLedger } from '../../ledger/import-ledger.ts';
-import { createLedger } from '../../ledger/open-ledger.ts';
-import { withLedgerStore } from '../../ledger/open-store.ts';
-import { verifyLedger } from '../../ledger/verify.ts';
+import { importBindings } from '../../store/bindings/import-bindings.ts';
+import { describeVerdict } from '../../store/ledger/describe.ts';
+import { importLedger } from '../../store/ledger/import-ledger.ts';
+import { createLedger } from '../../store/ledger/open-ledger.ts';
+import { withLedgerStore } from '../../store/ledger/open-store.ts';
+import { verifyLedger } from '../../store/ledger/verify.ts';
 import { configOption, jsonOption, withExample } from '../options.ts';
 import { printable, printJson } from '../output.ts';
 

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import { loadSettings } from '../../config/settings-file.ts';
-import { adviceFor, UNKNOWN_REF_REASONS } from '../../ledger/describe.ts';
-import { withLedgerStore } from '../../ledger/open-store.ts';
-import { refIn } from '../../ledger/ref.ts';
-import { ACTOR_NOTE, type DenialRow } from '../../ledger/row.ts';
+import { adviceFor, UNKNOWN_REF_REASONS } from '../../store/ledger/describe.ts';
+import { withLedgerStore } from '../../store/ledger/open-store.ts';
+import { refIn } from '../../store/ledger/ref.ts';
+import { ACTOR_NOTE, type DenialRow } from '../../store/ledger/row.ts';
 import { configOption, jsonOption, withExample } from '../options.ts';
 import { printJson, printTable } from '../output.ts';
 

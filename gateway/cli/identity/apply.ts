@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
-import { type Step, WantedGrants } from '../../bindings/apply.ts';
-import { requireText } from '../../bindings/enrolment.ts';
-import { readRows } from '../../bindings/read-rows.ts';
-import type { Row } from '../../bindings/row.ts';
-import { writeRows } from '../../bindings/write-rows.ts';
 import { loadSettings } from '../../config/settings-file.ts';
+import { type Step, WantedGrants } from '../../store/bindings/apply.ts';
+import { requireText } from '../../store/bindings/enrolment.ts';
+import { readRows } from '../../store/bindings/read-rows.ts';
+import type { Row } from '../../store/bindings/row.ts';
+import { writeRows } from '../../store/bindings/write-rows.ts';
 import { configOption, jsonOption, withExample } from '../options.ts';
 import { printJson } from '../output.ts';
 import { describeChange } from './describe.ts';

@@ -1,4 +1,4 @@
-import type { Change, Holder } from '../../bindings/row.ts';
+import type { Change, Holder } from '../../store/bindings/row.ts';
 import { printable } from '../output.ts';
 
 export function describeHolder({ kind, issuer, subject }: Holder): string {

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
-import { type Enrolment, requireFuture, requireText, toChange } from '../../bindings/enrolment.ts';
-import { writeRows } from '../../bindings/write-rows.ts';
 import { InputError } from '../../config/input-error.ts';
 import { loadSettings } from '../../config/settings-file.ts';
+import { type Enrolment, requireFuture, requireText, toChange } from '../../store/bindings/enrolment.ts';
+import { writeRows } from '../../store/bindings/write-rows.ts';
 import { configOption, repeated, withExample } from '../options.ts';
 import { printable } from '../output.ts';
 import { describeChange } from './describe.ts';

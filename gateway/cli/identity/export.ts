@@ -1,10 +1,10 @@
 import { renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Command } from 'commander';
-import { headAfter } from '../../bindings/chain.ts';
-import { readRows, rowsInForce } from '../../bindings/read-rows.ts';
-import type { Row } from '../../bindings/row.ts';
 import { loadSettings } from '../../config/settings-file.ts';
+import { headAfter } from '../../store/bindings/chain.ts';
+import { readRows, rowsInForce } from '../../store/bindings/read-rows.ts';
+import type { Row } from '../../store/bindings/row.ts';
 import { configOption, withExample } from '../options.ts';
 import { printable } from '../output.ts';
 import { explained } from './flags.ts';

@@ -1,8 +1,8 @@
 import { Option } from 'commander';
-import { StoreDamage } from '../../bindings/chain.ts';
-import { FieldError } from '../../bindings/enrolment.ts';
-import { KINDS } from '../../bindings/row.ts';
 import { InputError } from '../../config/input-error.ts';
+import { StoreDamage } from '../../store/bindings/chain.ts';
+import { FieldError } from '../../store/bindings/enrolment.ts';
+import { KINDS } from '../../store/bindings/row.ts';
 import { printable } from '../output.ts';
 
 export const REPAIR_ADVICE = 'Restore the store from a backup or from version control.';

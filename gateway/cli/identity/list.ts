@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
-import { historyOf, readRows, rowsInForce } from '../../bindings/read-rows.ts';
-import type { Holder, Row } from '../../bindings/row.ts';
-import { canonicalSubject } from '../../bindings/subject.ts';
 import { loadSettings } from '../../config/settings-file.ts';
+import { historyOf, readRows, rowsInForce } from '../../store/bindings/read-rows.ts';
+import type { Holder, Row } from '../../store/bindings/row.ts';
+import { canonicalSubject } from '../../store/bindings/subject.ts';
 import { configOption, jsonOption, withExample } from '../options.ts';
 import { printJson, printTable } from '../output.ts';
 import { describeStreams } from './describe.ts';

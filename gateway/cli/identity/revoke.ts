@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
-import { holdersMeant, requireText } from '../../bindings/enrolment.ts';
-import { isInForce, latestRows } from '../../bindings/read-rows.ts';
-import { type Change, type Holder, holderKey, type Row, revocation } from '../../bindings/row.ts';
-import { writeRows } from '../../bindings/write-rows.ts';
 import { InputError } from '../../config/input-error.ts';
 import { loadSettings } from '../../config/settings-file.ts';
+import { holdersMeant, requireText } from '../../store/bindings/enrolment.ts';
+import { isInForce, latestRows } from '../../store/bindings/read-rows.ts';
+import { type Change, type Holder, holderKey, type Row, revocation } from '../../store/bindings/row.ts';
+import { writeRows } from '../../store/bindings/write-rows.ts';
 import { configOption, withExample } from '../options.ts';
 import { describeChange, describeHolder } from './describe.ts';
 import { actorOption, explained, issuerOption, kindOption, subjectOption } from './flags.ts';

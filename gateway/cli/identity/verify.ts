@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
-import { StoreDamage } from '../../bindings/chain.ts';
-import { type Verified, verifyStore } from '../../bindings/verify.ts';
 import { InputError } from '../../config/input-error.ts';
 import { loadSettings } from '../../config/settings-file.ts';
+import { StoreDamage } from '../../store/bindings/chain.ts';
+import { type Verified, verifyStore } from '../../store/bindings/verify.ts';
 import { configOption, jsonOption, withExample } from '../options.ts';
 import { printable, printJson } from '../output.ts';
 import { REPAIR_ADVICE } from './flags.ts';

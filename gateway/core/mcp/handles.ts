@@ -1,0 +1,162 @@
+import type { SealKind, Seals } from '../../identity/seals.ts';
+import type { Visit } from '../../proxy/visit.ts';
+import { Denial } from '../denial.ts';
+import { Json } from '../json.ts';
+import type { Rule } from '../policy/policy.ts';
+import type { Use } from '../policy/watchlists.ts';
+import type { Claim } from '../request/authorize.ts';
+import { idKey } from './message.ts';
+
+/** A seal has to fit in a header. A replay's answer is checked against the whole slice in any case. */
+const MAX_SEALED_NAMES = 8;
+const REPLAYS = 'replays';
+
+/** What a stream's messages answer, and so how they are to be judged. */
+export interface Pending {
+  readonly id: Json | undefined;
+  /** Empty for a stream that no message opened. */
+  readonly method: string;
+  readonly claim: Claim;
+  /** The argument of a completion, the upstream's id of a task, or {@link AS_TASK} for a call. */
+  readonly about: string;
+}
+
+/** Marks a call whose caller asked to have it run as a task. */
+export const AS_TASK = 'task';
+
+/** One of the upstream's handles, with the call that it came from. */
+export interface Opened {
+  readonly handle: string;
+  readonly claim: Claim;
+}
+
+/** The seals of tasks seen lately. Notifications name a task by the upstream's id alone, which proves nothing. */
+export interface RecentTasks {
+  get(key: string): string | undefined;
+  set(key: string, sealed: string): void;
+}
+
+type SealedClaim = [uses: [kind: Rule['kind'], name: string, waivedKeys: string[]][], named: string[]];
+
+/** Seals and opens the upstream's handles for the caller of one request. Opening throws the denial. */
+export class Handles {
+  readonly #seals: Seals;
+  readonly #recent: RecentTasks;
+  readonly #visit: Visit;
+  /** The upstream's own id for the request's session. */
+  session: string | undefined;
+  #replays = false;
+
+  constructor(seals: Seals, recent: RecentTasks, visit: Visit) {
+    this.#seals = seals;
+    this.#recent = recent;
+    this.#visit = visit;
+    const sealed = visit.header('mcp-session-id');
+    if (sealed === undefined) return;
+    const [session, mark] = seals.open('session', this.#owner(), sealed) ?? [];
+    if (session === undefined) throw new Denial('bad-session');
+    this.session = session;
+    this.#replays = mark === REPLAYS;
+  }
+
+  /** Takes the session that the upstream's answer names. */
+  sealSession(session: string): string {
+    const known = session === this.session ? this.#visit.header('mcp-session-id') : undefined;
+    this.session = session;
+    return known ?? this.#seals.seal('session', this.#owner(), [session]);
+  }
+
+  /** The same, for a session whose server gives its events ids, and so keeps them for replay. */
+  sealReplayingSession(session: string): string {
+    return this.#seals.seal('session', this.#owner(), [session, REPLAYS]);
+  }
+
+  /**
+   * The id under which a request goes upstream. Some servers file the events of all sessions by request id alone, so
+   * in a session that replays, no two callers may use the same one.
+   */
+  upstreamId(id: Json): Json {
+    return this.#replays ? Json.of(this.#seals.seal('request-id', this.#owner(this.session), [idKey(id)])) : id;
+  }
+
+  /** Event ids are unique only within a session, so the seal holds for that one alone. */
+  sealEvent(eventId: string, { id, method, claim, about }: Pending): string {
+    const content = [eventId, writeClaim(claim), id?.raw ?? '', method, about];
+    return this.#seals.seal('event', this.#owner(this.session), content);
+  }
+
+  openEvent(sealed: string): { readonly eventId: string; readonly pending: Pending } {
+    const { handle, claim, rest } = this.#open('event', this.#owner(this.session), sealed);
+    const [id, method = '', about = ''] = rest;
+    return { eventId: handle, pending: { id: id ? Json.ofChecked(id) : undefined, method, claim, about } };
+  }
+
+  sealTask(taskId: string, claim: Claim): string {
+    const sealed = this.#seals.seal('task', this.#owner(), [taskId, writeClaim(claim)]);
+    this.#recent.set(this.#owner(taskId), sealed);
+    return sealed;
+  }
+
+  openTask(sealed: string): Opened {
+    const task = this.#open('task', this.#owner(), sealed);
+    this.#recent.set(this.#owner(task.handle), sealed);
+    return task;
+  }
+
+  isTask(sealed: string): boolean {
+    return this.#seals.open('task', this.#owner(), sealed) !== undefined;
+  }
+
+  /** The seal under which this caller has lately used a task, if it has. */
+  recentTask(taskId: string): string | undefined {
+    return this.#recent.get(this.#owner(taskId));
+  }
+
+  sealState(state: string, claim: Claim): string {
+    return this.#seals.seal('request-state', this.#owner(), [state, writeClaim(claim)]);
+  }
+
+  openState(sealed: string): Opened {
+    return this.#open('request-state', this.#owner(), sealed);
+  }
+
+  #owner(within?: string): string {
+    const { issuer, subject, sub } = this.#visit.identity ?? {};
+    return JSON.stringify([issuer, subject, sub, within]);
+  }
+
+  #open(kind: SealKind, owner: string, sealed: string): Opened & { readonly rest: string[] } {
+    const [handle, written, ...rest] = this.#seals.open(kind, owner, sealed) ?? [];
+    if (handle === undefined || written === undefined) throw new Denial('bad-seal', { reason: `the ${kind} handle` });
+    const [uses, named] = JSON.parse(written) as SealedClaim;
+    return { handle, claim: { uses: uses.map((use) => this.#readUse(use)), named }, rest };
+  }
+
+  /** The policy may have changed since the seal was made, so a seal names rules and keys, not their places. */
+  #readUse([kind, name, waivedKeys]: SealedClaim[0][number]): Use {
+    const rule = this.#visit.rulebook.rule(kind, name);
+    if (!rule) throw new Denial('undeclared', { reason: `the handle is of "${name}", which the policy no longer has` });
+    return {
+      rule,
+      waived: rule.watch.flatMap(({ key, unless }, at) => (unless && waivedKeys.includes(key) ? at : [])),
+    };
+  }
+}
+
+/** Equal for two requests whose answers are judged alike. */
+export function purposeOf({ method, claim, about }: Pending): string {
+  return `${method} ${writeClaim(claim)} ${about}`;
+}
+
+function writeClaim({ uses, named }: Claim): string {
+  const waivedKeys = ({ rule, waived }: Use) => {
+    const stillWatched = rule.watch.filter((entry, at) => entry.unless && !waived.includes(at));
+    const keys = waived.flatMap((at) => rule.watch[at]?.key ?? []);
+    return keys.filter((key) => !stillWatched.some((entry) => entry.key === key));
+  };
+  const sealed: SealedClaim = [
+    uses.map((use) => [use.rule.kind, use.rule.name, waivedKeys(use)]),
+    named.slice(0, MAX_SEALED_NAMES),
+  ];
+  return JSON.stringify(sealed);
+}

@@ -1,0 +1,81 @@
+import type { Principal } from '../access/principal.ts';
+import { Denial } from '../denial.ts';
+import { Json } from '../json.ts';
+import { pathProblem } from '../policy/path-safety.ts';
+import type { Policy, Rule } from '../policy/policy.ts';
+import type { Rulebook } from '../policy/rulebook.ts';
+import type { Use } from '../policy/watchlists.ts';
+import { admit, authorize } from '../request/authorize.ts';
+import { filterSchema } from './schema-filter.ts';
+import { Suggestions } from './suggestions.ts';
+
+const SCHEMAS = ['inputSchema', 'outputSchema'];
+
+export interface List {
+  /** The member of the result that holds the entries. */
+  readonly key: string;
+  /** Whether no entry could ever be shown, so that the upstream need not be asked. */
+  isEmpty(policy: Policy): boolean;
+  /** An entry as the caller may see it, if it may. */
+  show(entry: Json, rulebook: Rulebook, principal: Principal): Json | undefined;
+}
+
+const noResources = ({ resources }: Policy) => resources.length === 0;
+
+/** MCP's lists, by method. */
+export const LISTS: ReadonlyMap<string, List> = new Map<string, List>([
+  ['tools/list', { key: 'tools', isEmpty: ({ tools }) => tools.size === 0, show: byName('tool', 'name') }],
+  ['prompts/list', { key: 'prompts', isEmpty: ({ prompts }) => prompts.size === 0, show: byName('prompt', 'name') }],
+  [
+    'resources/templates/list',
+    { key: 'resourceTemplates', isEmpty: noResources, show: byName('resource', 'uriTemplate') },
+  ],
+  [
+    'resources/list',
+    {
+      key: 'resources',
+      isEmpty: noResources,
+      show: (entry, rulebook, principal) => (mayRead(rulebook, principal, entry.get('uri')) ? entry : undefined),
+    },
+  ],
+  // The upstream sees one client, so its list would hold everybody's tasks.
+  ['tasks/list', { key: 'tasks', isEmpty: () => true, show: () => undefined }],
+]);
+
+export function mayRead(rulebook: Rulebook, principal: Principal, uri: Json | undefined): boolean {
+  const text = uri?.string;
+  if (text === undefined || pathProblem(text)) return false;
+  const call = { targets: rulebook.resource(text), arguments: [], carrier: 'json' } as const;
+  return !(authorize(rulebook, principal, call) instanceof Denial);
+}
+
+/**
+ * A list as the boundary check is to see it. The schemas have been checked as schemas; walked as data, the word
+ * `type` under a key of `watch_names` would count as a stream.
+ */
+export function withoutSchemas(entries: Json): Json {
+  return entries.map((entry) =>
+    entry.map((value, key) => (SCHEMAS.includes(key) && value.isObject ? undefined : value)),
+  );
+}
+
+/** Filters a schema by the keys that a rule watches or, with none, by every rule's. */
+export function shownSchema(schema: Json, rulebook: Rulebook, { slice }: Principal, use: Use | undefined): Json {
+  return slice.coversEverything('read') ? schema : filterSchema(schema, new Suggestions(rulebook, slice, use));
+}
+
+/** A completion's values, without foreign streams. Its counts go too, since they would count those. */
+export function shownCompletion(completion: Json, argument: string, suggestions: Suggestions): Json {
+  if (!suggestions.watches(argument)) return completion;
+  const values = completion.get('values')?.items.filter((value) => suggestions.mayShow(argument, value));
+  return Json.object([['values', Json.array(values ?? [])]]);
+}
+
+function byName(kind: Rule['kind'], nameKey: string): List['show'] {
+  return (entry, rulebook, principal) => {
+    const uses = rulebook.named(kind, entry.get(nameKey)?.string ?? '').map(({ rule }) => ({ rule, waived: [] }));
+    const [use] = uses;
+    if (!use || admit(rulebook, principal, { uses, named: [] }) instanceof Denial) return undefined;
+    return entry.map((value, key) => (SCHEMAS.includes(key) ? shownSchema(value, rulebook, principal, use) : value));
+  };
+}

@@ -1,0 +1,89 @@
+import { jsonBody } from '../../proxy/body-text.ts';
+import type { Visit } from '../../proxy/visit.ts';
+import { foldCase } from '../fold-case.ts';
+import type { Json } from '../json.ts';
+import { Rejection, RPC_CODES } from '../rejection.ts';
+import { decodeHeaderValue } from './header-value.ts';
+import { mirroredName } from './mirrored-headers.ts';
+
+export const RELATED_TASK = 'io.modelcontextprotocol/related-task';
+export const PROTOCOL_VERSION = 'io.modelcontextprotocol/protocolVersion';
+
+const MAX_ID_LENGTH = 1024;
+
+/** A request or notification of the client's or, with no `method`, its response to the server. */
+export interface ClientMessage {
+  readonly json: Json;
+  readonly method: string | undefined;
+  /** Only a request has one here. */
+  readonly id: Json | undefined;
+}
+
+/** The keys that the gateway reads, by their loose spelling, each with those that it reads inside. */
+type Shape = ReadonlyMap<string, { readonly key: string; readonly inner?: Shape }>;
+
+const META = { _meta: shape([], { [RELATED_TASK]: shape(['taskId']) }) };
+const MESSAGE = shape(['jsonrpc', 'id', 'method', 'error'], {
+  result: shape(['action', 'content'], META),
+  params: shape(['name', 'arguments', 'uri', 'task', 'taskId', 'requestId', 'requestState', 'inputResponses'], {
+    ...META,
+    ref: shape(['type', 'name', 'uri']),
+    argument: shape(['name', 'value']),
+    context: shape(['arguments']),
+    notifications: shape(['resourceSubscriptions', 'taskIds']),
+  }),
+});
+
+/** Reads one JSON-RPC message that the upstream cannot take for another. From here on, errors carry its id. */
+export function readMessage(visit: Visit, body: Buffer): ClientMessage {
+  const json = jsonBody(visit, body);
+  if (!json.isObject) throw new Rejection(400, 'Send one JSON-RPC message, as an object. Batches are not accepted.');
+  refuseLookalikes(json, MESSAGE);
+  const [id, method, params] = [json.get('id'), json.get('method'), json.get('params')];
+  if (method && id) {
+    if (!/^["\d-]/.test(id.raw) || id.raw.length > MAX_ID_LENGTH) {
+      throw new Rejection(400, `"id" must be a string or a number, of at most ${MAX_ID_LENGTH} characters.`);
+    }
+    visit.pendingId = id;
+  }
+  if (json.get('jsonrpc')?.string !== '2.0') throw new Rejection(400, '"jsonrpc" must be "2.0".');
+  const isResponse = json.members.has('result') || json.members.has('error');
+  if (method ? method.string === undefined || isResponse : !isResponse) {
+    throw new Rejection(400, 'A message has either a "method" that is a string, or a "result" or an "error".');
+  }
+  if (params && !params.isObject && params.raw !== 'null') throw new Rejection(400, '"params" must be an object.');
+
+  const message = { json, method: method?.string, id: visit.pendingId };
+  requireAgreement(visit, 'Mcp-Method', 'mcp-method', message.method);
+  requireAgreement(visit, 'Mcp-Name', 'mcp-name', mirroredName(message.method, params));
+  return message;
+}
+
+/** One spelling for the ids that some server would take for the same one, such as `1`, `1.0` and `"1"`. */
+export function idKey(id: Json): string {
+  return id.string ?? String(Number(id.raw));
+}
+
+function requireAgreement(visit: Visit, title: string, header: string, inBody: string | undefined): void {
+  const value = visit.header(header);
+  if (value === undefined || decodeHeaderValue(value) === inBody) return;
+  throw new Rejection(400, `The ${title} header disagrees with the body.`, RPC_CODES.headerMismatch);
+}
+
+/** Go's decoders ignore letter case, and Python's models also take `request_state` for `requestState`. */
+function loosely(key: string): string {
+  return foldCase(key).replace(/(?<=.)[_-]/g, '');
+}
+
+function shape(leaves: readonly string[], branches: Readonly<Record<string, Shape>> = {}): Shape {
+  const entries = [...leaves, ...Object.keys(branches)].map((key) => ({ key, inner: branches[key] }));
+  return new Map(entries.flatMap((entry) => [[entry.key, entry] as const, [loosely(entry.key), entry] as const]));
+}
+
+function refuseLookalikes(json: Json, known: Shape): void {
+  for (const [written, value] of json.members) {
+    const meant = known.get(written) ?? known.get(loosely(written));
+    if (meant && meant.key !== written) throw new Rejection(400, `Spell the key "${meant.key}" exactly so.`);
+    if (meant?.inner) refuseLookalikes(value, meant.inner);
+  }
+}

@@ -1,0 +1,136 @@
+import type { Visit } from '../../proxy/visit.ts';
+import type { Principal } from '../access/principal.ts';
+import type { Change, Inspected } from '../answer/inspected.ts';
+import { inspectionOf } from '../answer/inspection.ts';
+import { notFoundText } from '../answer/not-found.ts';
+import { Denial } from '../denial.ts';
+import { Json } from '../json.ts';
+import { pathProblem } from '../policy/path-safety.ts';
+import { admit } from '../request/authorize.ts';
+import { AS_TASK, type Handles, type Pending } from './handles.ts';
+import { mayRead, shownCompletion, shownSchema } from './lists.ts';
+import { RELATED_TASK } from './message.ts';
+import { Suggestions } from './suggestions.ts';
+
+const PRIVATE = Json.of('private');
+const CALLS = new Set(['tools/call', 'prompts/get', 'resources/read']);
+
+/** Works out what changes in one checked message of the server's: only ever fields of the protocol. */
+export class ProtocolFields {
+  readonly #visit: Visit;
+  readonly #principal: Principal;
+  readonly #handles: Handles;
+  readonly #pending: Pending;
+  readonly #message: Inspected;
+  readonly #changes: Change[] = [];
+
+  constructor(visit: Visit, principal: Principal, handles: Handles, pending: Pending, message: Inspected) {
+    this.#visit = visit;
+    this.#principal = principal;
+    this.#handles = handles;
+    this.#pending = pending;
+    this.#message = message;
+  }
+
+  ofResponse(): Change[] {
+    const { method, claim, about } = this.#pending;
+    const isCall = CALLS.has(method);
+    const mint = (taskId: Json) => Json.of(this.#handles.sealTask(taskId.scalar ?? '', claim));
+    if (isCall && about === AS_TASK) {
+      this.#change('result', 'task', (task) => task.map((value, key) => (key === 'taskId' ? mint(value) : value)));
+    }
+    if (isCall && this.#message.member('result', 'resultType')?.string === 'task') {
+      this.#change('result', 'taskId', mint);
+    } else if (method.startsWith('tasks/')) {
+      this.#change('result', 'taskId', () => mint(Json.of(about)));
+    }
+    const isRestricted = !this.#principal.slice.coversEverything('read');
+    if (method === 'resources/read' && isRestricted) this.#refuseForeignContents();
+    if (method === 'completion/complete' && isRestricted) {
+      const suggestions = new Suggestions(this.#visit.rulebook, this.#principal.slice, claim.uses[0]);
+      this.#change('result', 'completion', (completion) => shownCompletion(completion, about, suggestions));
+    }
+    this.#change('result', 'requestState', (state) =>
+      state.string === undefined ? state : Json.of(this.#handles.sealState(state.string, claim)),
+    );
+    this.#change('result', 'inputRequests', (requests) => this.#withShownForms(requests));
+    this.#change('result', 'cacheScope', () => PRIVATE);
+    this.#change('result', '_meta', (meta) => this.#withSealedTask(meta));
+    return this.#changes;
+  }
+
+  /** For a notification or a request. Nothing, if the message is not to pass. */
+  ofMethod(method: string | undefined): Change[] | undefined {
+    const { rulebook } = this.#visit;
+    if (method === 'notifications/resources/updated') {
+      if (!mayRead(rulebook, this.#principal, this.#message.member('params', 'uri'))) return undefined;
+    } else if (method?.startsWith('notifications/tasks')) {
+      const sealed = this.#knownTask(this.#message.member('params', 'taskId'));
+      if (!sealed || this.#saysNotFound(sealed)) return undefined;
+      this.#change('params', 'taskId', () => sealed);
+      this.#change('params', 'inputRequests', (requests) => this.#withShownForms(requests));
+    } else if (method === 'notifications/subscriptions/acknowledged') {
+      this.#change('params', 'notifications', (filter) =>
+        filter.map((value, key) => (key === 'taskIds' ? value.map((taskId) => this.#knownTask(taskId)) : value)),
+      );
+    } else if (method === 'elicitation/create') {
+      this.#change('params', 'requestedSchema', (schema) => this.#shownForm(schema));
+    }
+    this.#change('params', '_meta', (meta) => this.#withSealedTask(meta));
+    return this.#changes;
+  }
+
+  #change(key: string, innerKey: string, change: (value: Json) => Json): void {
+    const member = this.#message.locate(key, innerKey);
+    if (!member) return;
+    const before = this.#message.read(member);
+    const after = change(before);
+    if (after.raw !== before.raw) this.#changes.push([member, after]);
+  }
+
+  /** The seal of a task that the caller already has, and may still use. */
+  #knownTask(taskId: Json | undefined): Json | undefined {
+    const sealed = this.#handles.recentTask(taskId?.scalar ?? '');
+    if (sealed === undefined) return undefined;
+    const { claim } = this.#handles.openTask(sealed);
+    return admit(this.#visit.rulebook, this.#principal, claim) instanceof Denial ? undefined : Json.of(sealed);
+  }
+
+  /** The caller learns of it by polling, and is then denied. */
+  #saysNotFound(task: Json): boolean {
+    const { claim } = this.#handles.openTask(task.string ?? '');
+    const { notFound } = inspectionOf(this.#visit.rulebook, this.#principal, claim, 'message');
+    return notFoundText(this.#message, 'params', notFound.errorTexts) !== undefined;
+  }
+
+  /** One read may give several resources. Those that the policy knows must each be readable. */
+  #refuseForeignContents(): void {
+    const { rulebook } = this.#visit;
+    for (const [index, content] of this.#message.member('result', 'contents')?.items.entries() ?? []) {
+      const uri = content.get('uri');
+      const isKnown = uri?.string !== undefined && !pathProblem(uri.string) && rulebook.resource(uri.string).length > 0;
+      if (isKnown && !mayRead(rulebook, this.#principal, uri)) {
+        throw new Denial('boundary-violation', { key: 'uri', path: `/result/contents/${index}/uri`, slug: uri.string });
+      }
+    }
+  }
+
+  #withSealedTask(meta: Json): Json {
+    const related = meta.get(RELATED_TASK);
+    if (!related) return meta;
+    const sealed = this.#knownTask(related.get('taskId'));
+    return meta.with([RELATED_TASK], sealed && related.with(['taskId'], sealed));
+  }
+
+  #withShownForms(requests: Json): Json {
+    const path = ['params', 'requestedSchema'];
+    return requests.map((request) => {
+      const schema = request.get(...path);
+      return schema ? request.with(path, this.#shownForm(schema)) : request;
+    });
+  }
+
+  #shownForm(schema: Json): Json {
+    return shownSchema(schema, this.#visit.rulebook, this.#principal, this.#pending.claim.uses[0]);
+  }
+}

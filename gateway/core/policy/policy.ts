@@ -1,0 +1,79 @@
+import type { Capability } from '../access/names.ts';
+import type { Route } from './route.ts';
+import type { UriTemplate } from './uri-template.ts';
+
+/** A policy file, compiled so that a request does only look-ups. Every default has been applied. */
+export interface Policy {
+  /** SHA-256 of the file, in hex. */
+  readonly hash: string;
+  readonly classes: readonly string[];
+  readonly guest: string | undefined;
+  /** The policy-wide watched keys. Each rule's `watch` already includes them. */
+  readonly watch: readonly string[];
+  readonly slice: SliceSpelling;
+  readonly mcpPath: string;
+  readonly floorMs: number;
+  readonly framing: 'jsonrpc' | 'http';
+  readonly tools: ReadonlyMap<string, Rule>;
+  readonly prompts: ReadonlyMap<string, Rule>;
+  /** The rule's name is the template as written. */
+  readonly resources: readonly { readonly template: UriTemplate; readonly rule: Rule }[];
+  readonly routes: readonly { readonly route: Route; readonly rule: Rule }[];
+  readonly passthrough: readonly Passthrough[];
+}
+
+/** What the policy says about one tool, prompt or resource. */
+export interface Rule {
+  readonly kind: 'tool' | 'prompt' | 'resource';
+  readonly name: string;
+  readonly classes: readonly string[];
+  readonly needs: Capability;
+  readonly rows: 'upstream' | 'arguments';
+  /**
+   * The policy-wide keys, the rule's own and its `inject`. A key is watched if any entry says so. The rule's own
+   * entries for a key replace the policy-wide one; an injected argument is always watched among the arguments.
+   */
+  readonly watch: readonly Watch[];
+  readonly watchNames: readonly string[];
+  /** Each `steps` is the pointer, unescaped; `*` is any one step. */
+  readonly ignore: readonly { readonly steps: readonly string[]; readonly reason: string }[];
+  readonly notFound: { readonly statuses: readonly number[]; readonly errorTexts: readonly string[] };
+  readonly opaque: boolean;
+  readonly shadow: boolean;
+  /** Never below the policy's. */
+  readonly floorMs: number;
+  readonly slice: SliceSpelling;
+  readonly inject: string | undefined;
+  /** Templates such as `{owner}/{repo}`. */
+  readonly require: readonly string[];
+  readonly arguments: AllowedValues;
+  readonly body: 'json' | 'form';
+}
+
+/** Argument names, each with values as text: a number as it is written, a boolean as `true` or `false`. */
+export type AllowedValues = ReadonlyMap<string, readonly string[]>;
+
+export interface Watch {
+  readonly key: string;
+  readonly in: 'arguments' | 'response' | 'both';
+  /** The key is not watched in a call where every one of these arguments has one of its values. */
+  readonly unless: AllowedValues | undefined;
+}
+
+/** How the slice is written for the upstream. */
+export interface SliceSpelling {
+  /** In lower case. */
+  readonly header: string;
+  readonly format: 'json' | 'list' | 'single';
+  readonly separator: string;
+  /** Holds `{name}`. */
+  readonly template: string;
+  readonly pattern: RegExp | undefined;
+  readonly all: string | undefined;
+}
+
+export interface Passthrough {
+  readonly route: Route;
+  readonly access: 'public' | 'all-streams';
+  readonly classes: readonly string[];
+}

@@ -1,0 +1,111 @@
+import { isDeepStrictEqual } from 'node:util';
+import { foldCase } from '../fold-case.ts';
+import { type Argument, pathArguments } from '../request/arguments.ts';
+import { readingsOf } from './path-safety.ts';
+import type { Passthrough, Policy, Rule } from './policy.ts';
+import { handledAs, type Route } from './route.ts';
+import { Watchlists } from './watchlists.ts';
+
+/** A rule that a request falls under, with the arguments that its path or URI gives that rule. */
+export interface Target {
+  readonly rule: Rule;
+  readonly parameters: readonly Argument[];
+}
+
+/** One policy, and the look-ups that requests make in it. A look-up that finds nothing gives an empty list. */
+export class Rulebook {
+  readonly policy: Policy;
+  readonly maxDepth: number;
+  readonly watchlists: Watchlists;
+  /** Every header that carries a slice under some rule, with `_` read as `-`, as CGI-style servers do. */
+  readonly sliceHeaders: ReadonlySet<string>;
+  readonly #namesakes = new Map<Rule, Rule[]>();
+
+  constructor(policy: Policy, maxDepth: number) {
+    this.policy = policy;
+    this.maxDepth = maxDepth;
+    this.watchlists = new Watchlists(policy);
+    for (const rules of [policy.tools, policy.prompts]) {
+      const byFolded = new Map<string, Rule[]>();
+      for (const [name, rule] of rules) byFolded.set(foldCase(name), [...(byFolded.get(foldCase(name)) ?? []), rule]);
+      for (const [name, rule] of rules)
+        this.#namesakes.set(rule, byFolded.get(foldCase(name))?.filter((other) => other !== rule) ?? []);
+    }
+    const spellers = [
+      policy,
+      ...policy.tools.values(),
+      ...policy.prompts.values(),
+      ...policy.resources.map((r) => r.rule),
+    ];
+    this.sliceHeaders = new Set(['x-stream-slice', ...spellers.map(({ slice }) => slice.header.replaceAll('_', '-'))]);
+  }
+
+  /** A rule by the name it has in the policy. */
+  rule(kind: Rule['kind'], name: string): Rule | undefined {
+    if (kind === 'resource') return this.policy.resources.find(({ rule }) => rule.name === name)?.rule;
+    return (kind === 'tool' ? this.policy.tools : this.policy.prompts).get(name);
+  }
+
+  /** The rule of that name, then any that a server which ignores letter case might run instead. */
+  named(kind: Rule['kind'], name: string): Target[] {
+    const rule = this.rule(kind, name);
+    return rule ? [rule, ...(this.#namesakes.get(rule) ?? [])].map((each) => ({ rule: each, parameters: [] })) : [];
+  }
+
+  /** The rules for a safe URI: those it matches exactly, then any that a lenient server might serve instead. */
+  resource(uri: string): Target[] {
+    const candidates = this.policy.resources.map(({ template, rule }) => ({ pattern: template, rule }));
+    return targets(candidates, uri);
+  }
+
+  /** The same for a plain route's safe path. */
+  route(method: string, path: string): Target[] {
+    if (this.#resemblesMcp(path)) return [];
+    const candidates = this.policy.routes
+      .filter(({ route }) => mayHandle(route, method))
+      .map(({ route, rule }) => ({
+        pattern: route.method === method ? route : { ...route, match: () => undefined },
+        rule,
+      }));
+    return targets(candidates, path);
+  }
+
+  /** The passthrough entries for a safe path. There are none if a server might take it for anything inspected. */
+  passthrough(method: string, path: string): Passthrough[] {
+    const { passthrough, routes } = this.policy;
+    if (!passthrough.some(({ route }) => route.method === method && route.match(path))) return [];
+    const readings = readingsOf(path);
+    const resembles = ({ route }: Pick<Passthrough, 'route'>) =>
+      mayHandle(route, method) && readings.some((reading) => route.matchLoosely(reading));
+    return this.#resemblesMcp(path) || routes.some(resembles) ? [] : passthrough.filter(resembles);
+  }
+
+  #resemblesMcp(path: string): boolean {
+    const plain = (text: string) => text.toLowerCase().replace(/\/$/, '');
+    return readingsOf(path).some((reading) => plain(decodeURIComponent(reading)) === plain(this.policy.mcpPath));
+  }
+}
+
+function mayHandle(route: Route, method: string): boolean {
+  return route.method === method || route.method === handledAs(method);
+}
+
+type Pattern = Pick<Route, 'match' | 'matchLoosely'>;
+
+function targets(candidates: readonly { pattern: Pattern; rule: Rule }[], text: string): Target[] {
+  const exact: Target[] = [];
+  const loose: Target[] = [];
+  const readings = readingsOf(text);
+  for (const { pattern, rule } of candidates) {
+    const parameters = pattern.match(text);
+    if (parameters) exact.push({ rule, parameters: pathArguments(parameters) });
+    const found = parameters ? [parameters] : [];
+    for (const reading of readings) {
+      const others = pattern.matchLoosely(reading);
+      if (!others || found.some((earlier) => isDeepStrictEqual(earlier, others))) continue;
+      found.push(others);
+      loose.push({ rule, parameters: pathArguments(others) });
+    }
+  }
+  return exact.length > 0 ? [...exact, ...loose] : [];
+}

@@ -1,0 +1,53 @@
+import { isName } from '../access/names.ts';
+import { Denial } from '../denial.ts';
+import { foldCase } from '../fold-case.ts';
+import { MAX_NAME_LENGTH } from '../walker/options.ts';
+import type { WalkRules } from '../walker/walk-rules.ts';
+import { walkText } from '../walker/walker.ts';
+import { type Argument, keysOf } from './arguments.ts';
+
+/** The streams that arguments name, or the denial for the first that `covers` refuses. */
+export function streamsNamed(
+  all: readonly Argument[],
+  rules: WalkRules,
+  maxDepth: number,
+  covers: (name: string) => boolean,
+): string[] | Denial {
+  const named = new Set<string>();
+  const members: string[] = [];
+  for (const argument of all) {
+    // The usual argument is one covered name, and needs no walk.
+    const name = rules.keys.has(foldCase(argument.name)) ? argument.value.string : undefined;
+    if (name !== undefined && name.length <= MAX_NAME_LENGTH && isName(name) && covers(name)) named.add(name);
+    else members.push(...asMember(argument, rules));
+  }
+  if (members.length === 0) return [...named];
+  const denial = walkText(`{${members.join(',')}}`, {
+    rules,
+    maxDepth,
+    side: 'arguments',
+    onName(slug, where) {
+      if (!covers(slug)) return new Denial('argument-outside-slice', { ...where(), slug });
+      named.add(slug);
+      return undefined;
+    },
+  });
+  if (!denial) return [...named];
+  return denial.cause.startsWith('response-') ? new Denial('argument-not-allowed', denial.detail) : denial;
+}
+
+/** An argument as the member of a JSON object that a server would make of it; nothing if it can name no stream. */
+function asMember(argument: Argument, rules: WalkRules): string[] {
+  const isWatched = (key: string) => rules.keys.has(key) || rules.nameKeys.has(key);
+  const { name, value, pair } = argument;
+  const keys = pair === undefined || isWatched(foldCase(name)) ? [foldCase(name)] : keysOf(argument);
+  if (!keys.some(isWatched)) return /[[{\\]/.test(value.raw) ? [`${JSON.stringify(name)}:${value.raw}`] : [];
+  if (pair === undefined) return [`${JSON.stringify(name)}:${value.raw}`];
+
+  // What follows a key of `watch_names` is a stream's name, so it keeps its letter case.
+  const written = keys.some((key) => rules.nameKeys.has(key))
+    ? name.split(name.includes('[') ? /[[\]]|__/ : /\.|__/).filter(Boolean)
+    : keys;
+  const list = JSON.stringify(value.string?.split(','));
+  return [`${written.map((key) => `${JSON.stringify(key)}:`).join('{')}${list}${'}'.repeat(written.length - 1)}`];
+}

@@ -1,0 +1,212 @@
+import type { Capability } from '../access/names.ts';
+import type { Principal } from '../access/principal.ts';
+import { Denial } from '../denial.ts';
+import type { Passthrough, Rule } from '../policy/policy.ts';
+import type { Rulebook, Target } from '../policy/rulebook.ts';
+import type { Use } from '../policy/watchlists.ts';
+import { streamsNamed } from './argument-walk.ts';
+import { type Argument, hasOneOf, occurrences } from './arguments.ts';
+import { blankBesideName } from './blank-filter.ts';
+import { type Carrier, inject } from './inject.ts';
+import { requiredName } from './required-names.ts';
+import { spellSlice } from './slice-spelling.ts';
+
+/** What MCP and plain HTTP both make of a request. It must satisfy every one of its targets. */
+export interface Call {
+  readonly targets: readonly Target[];
+  readonly arguments: readonly Argument[];
+  readonly carrier: Carrier;
+}
+
+/** What a call was allowed on, so that it can be judged again: at each event of its stream, and on a replay. */
+export interface Claim {
+  /** Empty for a request that is no call, such as `initialize` or a list. */
+  readonly uses: readonly Use[];
+  /** The streams that its arguments named. */
+  readonly named: readonly string[];
+}
+
+export const NO_CALL: Claim = { uses: [], named: [] };
+
+/** Leave to go upstream. */
+export interface Permit extends Claim {
+  /** The slice, as the upstream reads it. */
+  readonly headers: ReadonlyMap<string, string>;
+  /** The arguments to send, if `inject` changed them. */
+  readonly injected?: readonly Argument[] | undefined;
+}
+
+/** Decides a call. */
+export function authorize(rulebook: Rulebook, principal: Principal, call: Call): Permit | Denial {
+  if (call.targets.length === 0) return new Denial('undeclared');
+  const uses: Use[] = [];
+  const named = new Set<string>();
+  let sent = call.arguments;
+
+  for (const { rule, parameters } of call.targets) {
+    const all = [...parameters, ...call.arguments];
+    const use = { rule, waived: waivedWatches(rule, all, call.carrier) };
+    const names =
+      missingClass(principal, rule.classes) ??
+      emptySlice(principal, rule) ??
+      checkArguments(rulebook, principal, use, all);
+    if (names instanceof Denial) return names;
+    for (const name of names) named.add(name);
+    uses.push(use);
+
+    if (rule.inject !== undefined) {
+      const injected = injectSlice(rulebook, principal, use, [...parameters, ...sent], call.carrier);
+      if (injected instanceof Denial) return injected;
+      sent = injected;
+    }
+    if (rule.inject === undefined && rule.rows === 'upstream') continue;
+    const blank = blankBesideName([...parameters, ...sent], rulebook.watchlists.for(use, 'arguments').keys);
+    if (blank) return blank;
+  }
+
+  const headers = sliceHeaders(rulebook, principal, uses);
+  if (headers instanceof Denial) return headers;
+  const changed = sent.length !== call.arguments.length || sent.some((each, index) => each !== call.arguments[index]);
+  return { uses, named: [...named], headers, injected: changed ? sent : undefined };
+}
+
+/** Decides what does not depend on arguments: a list entry, a replay, the next event, or a request that is no call. */
+export function admit(rulebook: Rulebook, principal: Principal, { uses, named }: Claim): Permit | Denial {
+  for (const { rule } of uses) {
+    const denial = missingClass(principal, rule.classes) ?? emptySlice(principal, rule);
+    if (denial) return denial;
+  }
+  const needs = uses[0]?.rule.needs ?? 'read';
+  const slug = named.find((name) => !principal.slice.covers(name, needs));
+  if (slug !== undefined) return new Denial('argument-outside-slice', { slug });
+  const headers = sliceHeaders(rulebook, principal, uses);
+  return headers instanceof Denial ? headers : { uses, named, headers };
+}
+
+/** Decides a route that is not inspected. */
+export function admitPassthrough(
+  rulebook: Rulebook,
+  principal: Principal,
+  entries: readonly Passthrough[],
+): Permit | Denial {
+  const denial = missingClass(
+    principal,
+    entries.flatMap((entry) => entry.classes),
+  );
+  if (denial) return denial;
+  return principal.slice.coversEverything('read') ? admit(rulebook, principal, NO_CALL) : new Denial('not-all-streams');
+}
+
+/** The streams named by input that is not a call's own arguments, such as the answer to an elicitation. */
+export function checkInput(
+  rulebook: Rulebook,
+  principal: Principal,
+  use: Use | undefined,
+  input: readonly Argument[],
+): string[] | Denial {
+  const needs: Capability = use?.rule.needs ?? 'read';
+  const rules = rulebook.watchlists.for(use, 'arguments');
+  const walk = (some: readonly Argument[]) =>
+    streamsNamed(some, rules, rulebook.maxDepth, (name) => principal.slice.covers(name, needs));
+  const named = walk(input);
+  // For one who holds every row, there are no other rows that an operator could select.
+  return named instanceof Denial && principal.slice.coversEverything(needs) ? ['*'] : named;
+}
+
+/** The names that a rule's `require` templates build from these arguments, each complete and covered. */
+export function checkRequired(
+  principal: Principal,
+  { require, needs }: Pick<Rule, 'require' | 'needs'>,
+  all: readonly Argument[],
+): string[] | Denial {
+  const names: string[] = [];
+  for (const template of require) {
+    const slug = requiredName(template, all);
+    if (slug instanceof Denial) return slug;
+    if (!principal.slice.covers(slug, needs)) return new Denial('argument-outside-slice', { key: template, slug });
+    names.push(slug);
+  }
+  return names;
+}
+
+function missingClass(principal: Principal, classes: readonly string[]): Denial | undefined {
+  if (classes.every((name) => principal.classes.includes(name))) return undefined;
+  return new Denial('missing-class', { expected: classes.join(' '), got: principal.classes.join(' ') });
+}
+
+/** An empty slice is fine only where the server turns it into an empty list. */
+function emptySlice(principal: Principal, rule: Rule): Denial | undefined {
+  const harmless = rule.needs === 'read' && rule.rows === 'upstream' && rule.inject === undefined;
+  if (harmless || principal.slice.names(rule.needs).length > 0) return undefined;
+  return new Denial('empty-slice', { reason: `the caller holds nothing at "${rule.needs}"` });
+}
+
+function waivedWatches(rule: Rule, all: readonly Argument[], carrier: Carrier): number[] {
+  // Even a POST with no body does not lift a watch by its query.
+  const asRead = () =>
+    all.map((each) => (each.place === 'query' && carrier !== 'query' ? { ...each, aside: true } : each));
+  const waived: number[] = [];
+  rule.watch.forEach(({ unless }, index) => {
+    if (unless && [...unless].every(([name, values]) => hasOneOf(asRead(), name, values))) waived.push(index);
+  });
+  return waived;
+}
+
+function checkArguments(
+  rulebook: Rulebook,
+  principal: Principal,
+  use: Use,
+  all: readonly Argument[],
+): string[] | Denial {
+  const { rule } = use;
+  for (const [key, values] of rule.arguments) {
+    if (!hasOneOf(all, key, values)) return new Denial('argument-not-allowed', { key, expected: values.join(', ') });
+  }
+  const named = checkInput(rulebook, principal, use, all);
+  if (named instanceof Denial) return named;
+  const required = checkRequired(principal, rule, all);
+  if (required instanceof Denial) return required;
+  named.push(...required);
+  const unnamed = rule.rows === 'arguments' && rule.inject === undefined && named.length === 0;
+  return unnamed ? new Denial('no-stream-named') : named;
+}
+
+function injectSlice(
+  rulebook: Rulebook,
+  principal: Principal,
+  use: Use,
+  all: readonly Argument[],
+  carrier: Carrier,
+): readonly Argument[] | Denial {
+  const { inject: name = '', slice, needs } = use.rule;
+  if (carrier === 'json' && all.some((argument) => argument.place === 'body' && argument.name === '')) {
+    return new Denial('argument-not-allowed', { key: name, reason: 'it can be injected only into a JSON object' });
+  }
+  const namedBy = (some: readonly Argument[]) => {
+    const named = checkInput(rulebook, principal, use, some);
+    return named instanceof Denial ? [] : named;
+  };
+  // A server that wants its filter wrapped could read a bare name as no filter, so the caller's is wrapped too.
+  const isWrapped = slice.template !== '{name}';
+  const chosen = isWrapped ? namedBy(occurrences(all, name)) : [];
+  const text = spellSlice(chosen.length > 0 ? chosen : principal.slice.names(needs), slice);
+  if (text instanceof Denial) return text;
+  const value = slice.format === 'json' ? (JSON.parse(text) as string[]) : text;
+  const namesStream = (argument: Argument) => !isWrapped && namedBy([argument]).length > 0;
+  return inject(all, { name, value, carrier, namesStream }).filter((argument) => argument.place !== 'path');
+}
+
+function sliceHeaders(rulebook: Rulebook, principal: Principal, uses: readonly Use[]): Map<string, string> | Denial {
+  const needed = (needs: Capability) => uses.some(({ rule }) => rule.needs === needs);
+  const names = principal.slice.names(needed('admin') ? 'admin' : needed('write') ? 'write' : 'read');
+  const headers = new Map<string, string>();
+  for (const spelling of uses.length > 0 ? uses.map(({ rule }) => rule.slice) : [rulebook.policy.slice]) {
+    const text = spellSlice(names, spelling);
+    if (text instanceof Denial) return text;
+    if ((headers.get(spelling.header) ?? text) !== text) {
+      return new Denial('slice-not-sendable', { reason: 'the request matches two tools that spell it differently' });
+    }
+    headers.set(spelling.header, text);
+  }
+  return headers;
+}

@@ -1,0 +1,33 @@
+import type { Denial } from '../denial.ts';
+import type { WalkRules } from './walk-rules.ts';
+
+/** The longest name that is read, in UTF-16 code units. No header could carry a longer one upstream. */
+export const MAX_NAME_LENGTH = 16_384;
+
+/** How often JSON may be embedded in JSON. Each level reads the text once more, so this bounds the time. */
+export const MAX_EMBEDDING = 16;
+
+/** Under rules that watch nothing there is no reason to look into a string, so only the syntax is checked. */
+export function watchesAnything({ keys, nameKeys }: WalkRules): boolean {
+  return keys.size > 0 || nameKeys.size > 0;
+}
+
+/** Where a name was found. */
+export interface Place {
+  /** The watched key, as written. */
+  readonly key: string;
+  /** A JSON Pointer that continues through embedded JSON. */
+  readonly path: string;
+}
+
+export interface WalkOptions {
+  readonly rules: WalkRules;
+  /** How many objects and arrays may be open at once, those of embedded JSON included. */
+  readonly maxDepth: number;
+  /** Whether the text is any number of documents, as JSON Lines is, rather than exactly one. */
+  readonly lines?: boolean;
+  /** In arguments, keys are compared case-folded and a watched key may not hold an object. */
+  readonly side: 'response' | 'arguments';
+  /** Judges one name; a denial stops the walk. `where` is good only during the call. */
+  onName(name: string, where: () => Place): Denial | undefined;
+}

@@ -1,0 +1,128 @@
+import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { Inspected } from '../../core/answer/inspected.ts';
+import type { Headers } from '../../core/headers.ts';
+import type { OutgoingEvent, Outlet } from '../outlet.ts';
+
+const LINE_FEED = 0x0a;
+/** Up to this size, copying bytes costs less than one more write. */
+const SMALL_BYTES = 4096;
+
+/** Writes answers to an HTTP client. */
+export class HttpOutlet implements Outlet {
+  state: Outlet['state'] = 'waiting';
+  /** Set on whatever answer leaves. */
+  readonly always: Headers = { 'cache-control': 'private, no-store' };
+  readonly #response: ServerResponse;
+  readonly #stallMs: number;
+
+  /** A client that takes no byte for `stallMs` is cut off, and what was held for it is freed. */
+  constructor(response: ServerResponse, stallMs: number) {
+    this.#response = response;
+    this.#stallMs = stallMs;
+  }
+
+  answer(status: number, headers: Headers, body: Inspected): void {
+    const response = this.#response;
+    const isBodiless = status === 204 || status === 304 || response.req.method === 'HEAD';
+    this.#head(status, headers, isBodiless ? {} : { 'content-length': body.length });
+    response.cork();
+    this.write(body);
+    this.end();
+  }
+
+  open(kind: 'events' | 'bytes', status: number, headers: Headers): void {
+    this.#head(status, headers, kind === 'events' ? { 'x-accel-buffering': 'no' } : {});
+    this.state = kind;
+    // This sends the head, with whatever else is written in this turn. `flushHeaders` would encode it as UTF-8.
+    this.#send('');
+  }
+
+  event({ id, name, retry, data }: OutgoingEvent): void {
+    let fields = '';
+    if (name !== undefined) fields += `event: ${name}\n`;
+    if (id !== undefined) fields += `id: ${id}\n`;
+    if (retry !== undefined) fields += `retry: ${retry}\n`;
+    if (!data) {
+      this.#send(fields ? `${fields}\n` : ':\n\n');
+      return;
+    }
+    let text = `${fields}data: `;
+    for (const chunk of data.chunks) {
+      if (chunk.length <= SMALL_BYTES || chunk.includes(LINE_FEED)) {
+        // A line end in the data came from the upstream's own `data:` lines.
+        text += chunk.toString('latin1').replaceAll('\n', '\ndata: ');
+        if (text.length <= SMALL_BYTES) continue;
+        this.#send(text);
+      } else {
+        if (text) this.#send(text);
+        this.#send(chunk);
+      }
+      text = '';
+    }
+    this.#send(`${text}\n\n`);
+  }
+
+  write({ chunks }: Inspected): void {
+    for (const chunk of chunks) this.#send(chunk);
+  }
+
+  drained(): Promise<void> | undefined {
+    const response = this.#response;
+    if (!response.writableNeedDrain || response.req.socket.destroyed) return undefined;
+    this.#cutIfStalled();
+    return new Promise((resolve) => {
+      const { socket } = response.req;
+      const done = () => {
+        response.off('drain', done);
+        socket.off('close', done).setTimeout(0);
+        resolve();
+      };
+      response.on('drain', done);
+      socket.on('close', done);
+    });
+  }
+
+  end(): void {
+    this.state = 'done';
+    this.#response.end();
+    if (this.#response.writableLength > 0) this.#cutIfStalled();
+  }
+
+  cut(): void {
+    this.state = 'done';
+    this.#response.destroy();
+  }
+
+  /** Resolves once the answer has been taken, or the caller has left. */
+  closed(): Promise<void> {
+    const response = this.#response;
+    const { socket } = response.req;
+    return new Promise((resolve) => {
+      response.on('close', resolve);
+      // The answer to a pipelined request has no socket yet, and would never hear that it closed.
+      if (response.socket) return;
+      socket.setMaxListeners(0).once('close', resolve);
+      // Nor should it inherit the time-out of the answer before it.
+      response.once('socket', () => socket.off('close', resolve).setTimeout(0));
+    });
+  }
+
+  #head(status: number, headers: Headers, framing: OutgoingHttpHeaders): void {
+    const all: OutgoingHttpHeaders = Object.assign({}, headers, this.always, framing);
+    if (headers['content-length'] !== undefined) {
+      // Node decodes a Content-Disposition that follows the length, and then refuses it. So the length goes last.
+      delete all['content-length'];
+      all['content-length'] = headers['content-length'];
+    }
+    this.#response.writeHead(status, all);
+  }
+
+  #send(bytes: string | Buffer): void {
+    if (this.state !== 'done') this.#response.write(bytes, 'latin1');
+  }
+
+  /** The server destroys a socket whose time-out nobody listens for. */
+  #cutIfStalled(): void {
+    this.#response.setTimeout(this.#stallMs);
+  }
+}

@@ -1,0 +1,136 @@
+import type { Dispatcher } from 'undici';
+import { Denial } from '../../core/denial.ts';
+import type { ReceivedHeaders } from '../../core/headers.ts';
+import { describeError, UpstreamFailure } from './failure.ts';
+
+/** The upstream is paused while this much of its answer waits to be read. */
+const HIGH_WATER_BYTES = 256 * 1024;
+/** More waiting chunks than this are small ones, which cost far more than their bytes to keep. They are joined. */
+const MANY_CHUNKS = 16;
+
+export interface ResponseHead {
+  readonly status: number;
+  readonly headers: ReceivedHeaders;
+}
+
+/**
+ * One request to the upstream, with its body as an iterator. It is undici's low-level handler, since a Node stream
+ * for each answer would cost more than checking a small one.
+ */
+export class UpstreamCall implements Dispatcher.DispatchHandler, AsyncIterableIterator<Buffer> {
+  #sent = false;
+  readonly #queue: Buffer[] = [];
+  #queuedBytes = 0;
+  #head: ResponseHead | undefined;
+  #controller: Dispatcher.DispatchController | undefined;
+  #ended = false;
+  #failure: { readonly reason: unknown } | undefined;
+  #wake: (() => void) | undefined;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(timeoutMs: number) {
+    const timedOut = () => this.abort(new UpstreamFailure(504, `no complete answer within ${timeoutMs} ms`));
+    this.#timer = setTimeout(timedOut, timeoutMs);
+  }
+
+  /** The request may have reached the upstream, which has not begun to answer. */
+  get mayBeRunning(): boolean {
+    return this.#sent && !this.#head;
+  }
+
+  async head(): Promise<ResponseHead> {
+    while (!this.#head) await this.#change();
+    return this.#head;
+  }
+
+  async next(): Promise<IteratorResult<Buffer, undefined>> {
+    while (this.#queue.length === 0) {
+      if (this.#ended) return { done: true, value: undefined };
+      this.#controller?.resume();
+      if (this.#queue.length === 0 && !this.#ended) await this.#change();
+    }
+    const queue = this.#queue;
+    const value = queue.length > MANY_CHUNKS ? Buffer.concat(queue.splice(0)) : (queue.shift() as Buffer);
+    this.#queuedBytes -= value.length;
+    return { done: false, value };
+  }
+
+  [Symbol.asyncIterator](): this {
+    return this;
+  }
+
+  /** Starts the time limit anew: a stream that makes progress is not late. */
+  extend(): void {
+    this.#timer?.refresh();
+  }
+
+  /** Lifts the time limit, for a stream that may stay idle. */
+  neverTimeOut(): void {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+  }
+
+  /** Drops the connection, unless the answer is complete. Whoever reads next has `reason` thrown. */
+  abort(reason: unknown): void {
+    if (this.#failure || (this.#ended && this.#queue.length === 0)) return;
+    const wasEnded = this.#ended;
+    this.#queue.length = 0;
+    this.#ended = false;
+    this.#fail(reason);
+    if (!wasEnded) this.#controller?.abort(new Error('aborted by the gateway'));
+  }
+
+  onRequestStart(controller: Dispatcher.DispatchController): void {
+    this.#controller = controller;
+    if (this.#failure) controller.abort(new Error('aborted by the gateway'));
+    else this.#sent = true;
+  }
+
+  onResponseStart(_controller: Dispatcher.DispatchController, status: number, headers: ReceivedHeaders): void {
+    if (status < 200) return;
+    this.#head = { status, headers };
+    this.#wake?.();
+  }
+
+  onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
+    if (chunk.length === 0 || this.#failure) return;
+    this.#queue.push(chunk);
+    this.#queuedBytes += chunk.length;
+    if (this.#queuedBytes >= HIGH_WATER_BYTES) controller.pause();
+    this.#wake?.();
+  }
+
+  onResponseEnd(): void {
+    this.#ended = !this.#failure;
+    this.neverTimeOut();
+    this.#wake?.();
+  }
+
+  onResponseError(_controller: Dispatcher.DispatchController, error: Error): void {
+    this.#fail(
+      this.#head
+        ? new CutOff(`the upstream's connection ended within its answer: ${describeError(error)}`)
+        : new UpstreamFailure(502, `no answer from the upstream: ${describeError(error)}`),
+    );
+  }
+
+  #fail(reason: unknown): void {
+    this.#failure ??= { reason };
+    this.neverTimeOut();
+    this.#wake?.();
+  }
+
+  #change(): Promise<void> {
+    if (this.#failure) return Promise.reject(this.#failure.reason);
+    return new Promise((resolve) => {
+      this.#wake = resolve;
+    });
+  }
+}
+
+/** An answer that stops half way cannot be read, so it is denied. */
+export class CutOff extends Denial {
+  constructor(reason: string) {
+    super('response-unreadable', { reason });
+  }
+}

@@ -1,0 +1,98 @@
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
+import type { Policy } from '../core/policy/policy.ts';
+import type { Visit } from '../proxy/visit.ts';
+import type { Snapshot } from './snapshots.ts';
+
+/** The `tool` of a request for something that the policy does not name, or that was refused before it was read. */
+const OTHER = 'other';
+const SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300];
+
+/** What is read at each scrape. */
+export interface Readings {
+  readonly policy: Policy;
+  readonly store: { readonly rows: number; readonly hash: string };
+  readonly bufferedBytes: number;
+}
+
+/** One process's metrics. Every label's value comes from the policy or the gateway, never from a caller. */
+export class Metrics {
+  readonly #registry = new Registry();
+  readonly #requests = this.#counter('requests', 'Requests answered.', 'tool', 'status');
+  readonly #denials = this.#counter('denials', 'Denials and upstream failures: each has a ref.', 'tool', 'cause');
+  readonly #violations = this.#counter('boundary_violations', 'Answers with a foreign stream.', 'tool', 'shadow');
+  readonly #inspected = this.#counter('inspected_bytes', 'Bytes that passed the boundary check.');
+  readonly #overran = this.#counter('denials_over_floor', 'Denials that were ready only after their floor.');
+  readonly #reloads = this.#counter('policy_reloads', 'Attempts to load a changed policy.', 'result');
+  readonly #duration = new Histogram({
+    name: 'rowfence_request_duration_seconds',
+    help: 'From the start of a request to the end of its answer. Standing streams are left out.',
+    labelNames: ['tool'],
+    buckets: SECONDS,
+    registers: [this.#registry],
+  });
+  readonly #policy = this.#gauge('policy_info', 'The SHA-256 of the policy in force.', 'max', 'hash');
+  readonly #store = this.#gauge('store_info', 'The hash of the last binding row verified.', 'max', 'head');
+  readonly #rows = this.#gauge('store_rows', 'Binding rows verified.', 'min');
+  readonly #buffered = this.#gauge('buffered_bytes', 'Bytes held under limits.buffered_bytes.', 'sum');
+  readonly #open = this.#gauge('open_requests', 'Requests, streams and sockets in progress.', 'sum');
+  readonly #counted = new WeakSet<object>();
+
+  constructor() {
+    collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 });
+    for (const result of ['ok', 'failed']) this.#reloads.inc({ result }, 0);
+  }
+
+  /** Starts each rule's violations at zero: `increase()` cannot see the first step of a series. */
+  expect({ tools, prompts, resources }: Policy): void {
+    for (const { name, shadow } of [...tools.values(), ...prompts.values(), ...resources.map(({ rule }) => rule)]) {
+      this.#violations.inc({ tool: name, shadow: String(shadow) }, 0);
+    }
+  }
+
+  request(visit: Visit, status: number, ms: number): void {
+    const tool = visit.ruleName ?? OTHER;
+    this.#requests.inc({ tool, status });
+    if (!visit.standing) this.#duration.observe({ tool }, ms / 1000);
+    this.#catchUp(visit);
+  }
+
+  reload(result: 'ok' | 'failed'): void {
+    this.#reloads.inc({ result });
+  }
+
+  snapshot({ policy, store, bufferedBytes }: Readings, open: readonly Visit[]): Promise<Snapshot> {
+    // A stream can stay open for hours, and a violation in it should not wait for its end.
+    for (const visit of open) this.#catchUp(visit);
+    this.#open.set(open.length);
+    this.#policy.reset();
+    this.#policy.set({ hash: policy.hash }, 1);
+    this.#store.reset();
+    this.#store.set({ head: store.hash }, 1);
+    this.#rows.set(store.rows);
+    this.#buffered.set(bufferedBytes);
+    return this.#registry.getMetricsAsJSON();
+  }
+
+  /** Counts what has happened in a request since it was last looked at. */
+  #catchUp(visit: Visit): void {
+    const tool = visit.ruleName ?? OTHER;
+    this.#inspected.inc(visit.inspectedBytes);
+    visit.inspectedBytes = 0;
+    for (const record of visit.recorded) {
+      if (this.#counted.has(record)) continue;
+      this.#counted.add(record);
+      const { cause, shadow, overran } = record;
+      if (!shadow) this.#denials.inc({ tool, cause });
+      if (cause === 'boundary-violation') this.#violations.inc({ tool, shadow: String(shadow) });
+      if (overran && cause !== 'upstream-error') this.#overran.inc();
+    }
+  }
+
+  #counter(name: string, help: string, ...labelNames: string[]): Counter {
+    return new Counter({ name: `rowfence_${name}_total`, help, labelNames, registers: [this.#registry] });
+  }
+
+  #gauge(name: string, help: string, aggregator: 'min' | 'max' | 'sum', ...labelNames: string[]): Gauge {
+    return new Gauge({ name: `rowfence_${name}`, help, labelNames, aggregator, registers: [this.#registry] });
+  }
+}

@@ -1,0 +1,92 @@
+import { existsSync } from 'node:fs';
+import { type FileHandle, mkdir, open } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
+import { InputError } from '../../config/input-error.ts';
+import { type FileLines, MAX_FILE_BYTES, readFrom, splitLines } from './file-lines.ts';
+import type { Addition, RowLog } from './row-log.ts';
+
+const LOCK_WAIT_MS = 120_000;
+const LOCK_POLL_MS = 20;
+
+/** Rows in `bindings.jsonl`, one a line. */
+export class FileLog implements RowLog {
+  readonly where: string;
+
+  constructor(path: string) {
+    this.where = path;
+  }
+
+  async create(): Promise<string[]> {
+    if (existsSync(this.where)) return [];
+    await mkdir(dirname(this.where), { recursive: true });
+    await withFile(this.where, 'a', (file) => file.sync());
+    await withFile(dirname(this.where), 'r', (folder) => folder.sync());
+    return [this.where];
+  }
+
+  async read(): Promise<FileLines> {
+    if (!existsSync(this.where)) return { lines: [], ends: [], torn: false };
+    return splitLines(await withFile(this.where, 'r', (file) => readFrom(file, 0, this.where)), this.where);
+  }
+
+  append(decide: (lines: readonly string[]) => Promise<Addition>): Promise<void> {
+    // The kernel drops the lock when its holder closes the file or dies, and never while the holder merely stalls.
+    return withFile(join(dirname(this.where), 'bindings.lock'), 'a', async (lock) => {
+      await this.#acquire(lock);
+      const found = await this.read();
+      const { after, lines } = await decide(found.lines);
+      if (lines.length === 0) return;
+      await this.create();
+      await withFile(this.where, 'a', (file) => this.#write(file, found.ends[after - 1] ?? 0, lines));
+    }).catch((error: NodeJS.ErrnoException) => {
+      throw error.syscall === 'open' ? this.#unwritten(error) : error;
+    });
+  }
+
+  async close(): Promise<void> {}
+
+  async #acquire(lock: FileHandle): Promise<void> {
+    const { tryLock } = await import('fs-native-extensions');
+    const deadline = performance.now() + LOCK_WAIT_MS;
+    while (!tryLock(lock.fd)) {
+      if (performance.now() > deadline) {
+        throw new InputError(`${this.where}: another writer has held the lock for two minutes. End it and try again.`);
+      }
+      await setTimeout(LOCK_POLL_MS);
+    }
+  }
+
+  async #write(file: FileHandle, end: number, lines: readonly string[]): Promise<void> {
+    const bytes = Buffer.from(lines.join('\n'));
+    if (end + bytes.length >= MAX_FILE_BYTES) {
+      throw new InputError(`${this.where} would grow past 1 GiB, so nothing was written. Move it to PostgreSQL.`);
+    }
+    if ((await file.stat()).size > end) await file.truncate(end);
+    try {
+      await file.appendFile(bytes);
+      // The last line end makes the write count. It waits until the rest is on disk, so that no gateway has taken a
+      // row that a failure then takes back.
+      await file.sync();
+      await file.appendFile('\n');
+    } catch (error) {
+      await file.truncate(end);
+      throw this.#unwritten(error as Error);
+    }
+    await file.sync();
+  }
+
+  #unwritten({ message }: Error): InputError {
+    return new InputError(`${this.where} could not be written (${message}). Nothing changed; fix that and try again.`);
+  }
+}
+
+/** Runs `use` on an open file, and closes it. */
+export async function withFile<T>(path: string, flags: string, use: (file: FileHandle) => Promise<T>): Promise<T> {
+  const file = await open(path, flags);
+  try {
+    return await use(file);
+  } finally {
+    await file.close();
+  }
+}

@@ -1,0 +1,46 @@
+import { InputError } from '../../config/input-error.ts';
+import { trustedKeys } from '../../config/keys.ts';
+import type { Settings } from '../../config/settings.ts';
+import { followChain, headAfter, NO_ROWS } from './chain.ts';
+import { bindingsPath } from './file-lines.ts';
+import { FileLog } from './file-log.ts';
+import { withRowLog } from './open-store.ts';
+import { verifyStore } from './verify.ts';
+
+export interface ImportedBindings {
+  /** How many rows this run copied. */
+  readonly added: number;
+  /** How many rows the database now holds, and the hash of the last. */
+  readonly rows: number;
+  readonly head: string;
+}
+
+/**
+ * Copies `bindings.jsonl` into the database of `settings.store`, line for line, and verifies the result. It adds only
+ * what the database lacks, so it can be run again. The file stays as it is.
+ */
+export async function importBindings(settings: Settings): Promise<ImportedBindings> {
+  if (!settings.store) throw new InputError(`${settings.file} names no database to import into. Set "store.url".`);
+  const keys = await trustedKeys(settings);
+  const file = new FileLog(bindingsPath(settings));
+  const { lines } = await file.read();
+  const rows = await followChain(lines, NO_ROWS, { where: file.where, keys });
+  let missing: readonly string[] = [];
+  await withRowLog(settings, async (database) => {
+    await database.create();
+    await database.append(async (found) => {
+      const held = await followChain(found, NO_ROWS, { where: database.where, keys });
+      const differing = held.find(({ hash }, index) => index < rows.length && hash !== rows[index]?.hash);
+      if (differing) {
+        throw new InputError(
+          `${database.where} holds another chain than ${file.where}: they differ from row ${differing.seq} on. ` +
+            'Nothing was imported. Import into a database with no bindings.',
+        );
+      }
+      missing = lines.slice(held.length, rows.length);
+      return { after: held.length, lines: missing };
+    });
+  });
+  const { head } = await verifyStore(settings, headAfter(rows).hash || undefined);
+  return { added: missing.length, rows: head.rows, head: head.hash };
+}

@@ -1,0 +1,44 @@
+import { trustedKeys } from '../../config/keys.ts';
+import type { Settings } from '../../config/settings.ts';
+import { followChain, NO_ROWS } from './chain.ts';
+import { withRowLog } from './open-store.ts';
+import { holderKey, type Row } from './row.ts';
+
+/** Every row of the store, oldest first and verified as for serving. It throws an `InputError` if it cannot be. */
+export async function readRows(settings: Settings): Promise<Row[]> {
+  const keys = await trustedKeys(settings);
+  return withRowLog(settings, async (log) =>
+    followChain((await log.read()).lines, NO_ROWS, { where: log.where, keys }),
+  );
+}
+
+/** The latest row of each holder, by {@link holderKey}. */
+export function latestRows(rows: readonly Row[]): Map<string, Row> {
+  return new Map(rows.map((row) => [holderKey(row), row]));
+}
+
+/** Whether a holder's latest row still grants at `now`. */
+export function isInForce(row: Row, now: number): boolean {
+  return row.action !== 'revoke' && (row.expires === undefined || Date.parse(row.expires) > now);
+}
+
+/** One row for each binding and role grant in force at `now`, sorted by kind, issuer and subject. */
+export function rowsInForce(rows: readonly Row[], now = Date.now()): Row[] {
+  return [...latestRows(rows)]
+    .filter(([, row]) => isInForce(row, now))
+    .sort(([one], [other]) => (one < other ? -1 : 1))
+    .map(([, row]) => row);
+}
+
+/** The rows that match every field given, oldest first: with `subject`, that subject's history. */
+export function historyOf(
+  rows: readonly Row[],
+  { kind, issuer, subject }: Partial<Pick<Row, 'kind' | 'issuer' | 'subject'>>,
+): Row[] {
+  return rows.filter(
+    (row) =>
+      (kind === undefined || row.kind === kind) &&
+      (issuer === undefined || row.issuer === issuer) &&
+      (subject === undefined || row.subject === subject),
+  );
+}

@@ -1,0 +1,100 @@
+import { hash } from 'node:crypto';
+import { base64url, errors, FlattenedSign, flattenedVerify } from 'jose';
+import { z } from 'zod';
+import type { NamedKey } from '../../config/keys.ts';
+import { parseGrant } from '../../core/access/names.ts';
+
+const FORMAT_VERSION = 1;
+const JWS_HEADER = { alg: 'EdDSA' };
+const ENCODED_JWS_HEADER = base64url.encode(JSON.stringify(JWS_HEADER));
+// The last of the 86 characters has four spare bits. Were they free, one signature would have several spellings.
+const SIGNATURE_MEMBER = /^,"sig":"[\w-]{85}[AQgw]"\}$/;
+const SIGNATURE_MEMBER_LENGTH = ',"sig":""}'.length + 86;
+
+export const KINDS = ['binding', 'role-grant'] as const;
+export type Kind = (typeof KINDS)[number];
+
+const rowSchema = z.strictObject({
+  v: z.literal(FORMAT_VERSION),
+  seq: z.int().positive(),
+  at: z.iso.datetime(),
+  actor: z.string(),
+  action: z.enum(['enroll', 'revoke', 'clear']),
+  kind: z.enum(KINDS),
+  issuer: z.string().optional(),
+  subject: z.string(),
+  tenant: z.string().optional(),
+  streams: z.array(z.string().refine((stream) => !('problem' in parseGrant(stream)))),
+  expires: z.iso.datetime().optional(),
+  redirect_uri: z.string().optional(),
+  /** The write goes on in the next row, and this one counts only once that write is whole. */
+  more: z.literal(true).optional(),
+  prev: z.string(),
+  kid: z.string(),
+  sig: z.string(),
+});
+
+/** A row as it is stored, with the hash of its line. */
+export type Row = Readonly<z.infer<typeof rowSchema>> & { readonly hash: string };
+
+/** What a row is about. Of the rows about one holder, the latest wins. */
+export type Holder = Pick<Row, 'kind' | 'issuer' | 'subject'>;
+
+/** What a writer decides; the chain adds the rest of a row. `clear` keeps a binding and takes its streams. */
+export type Change = Holder & Pick<Row, 'action' | 'tenant' | 'streams' | 'expires' | 'redirect_uri'>;
+
+/** Equal for two rows exactly when they are about one holder. */
+export function holderKey({ kind, issuer, subject }: Holder): string {
+  return JSON.stringify([kind, issuer, subject]);
+}
+
+export function revocation({ kind, issuer, subject }: Holder): Change {
+  return { action: 'revoke', kind, issuer, subject, streams: [] };
+}
+
+export function hashLine(line: string): string {
+  return hash('sha256', line);
+}
+
+/** Reads one line, or says what is wrong with it. The signature is not checked. */
+export function parseRow(line: string): Row | { readonly problem: string } {
+  let json: { v?: unknown } | null;
+  try {
+    json = JSON.parse(line);
+  } catch {
+    return { problem: 'is not one JSON object in UTF-8; it was cut, edited, reformatted or saved in another encoding' };
+  }
+  if (typeof json?.v === 'number' && json.v > FORMAT_VERSION) {
+    return { problem: `has format version ${json.v}, which needs a newer rowfence` };
+  }
+  const { data } = rowSchema.safeParse(json);
+  if (!data || !SIGNATURE_MEMBER.test(line.slice(-SIGNATURE_MEMBER_LENGTH))) {
+    return { problem: 'is not a signed row as rowfence writes them; it was forged, edited or reformatted' };
+  }
+  return Object.assign(data, { hash: hashLine(line) });
+}
+
+/** Writes a row's line: its JSON, with a signature over exactly that text added as the last member. */
+export async function signRow(
+  change: Change,
+  { seq, at, actor, more, prev }: Pick<Row, 'seq' | 'at' | 'actor' | 'more' | 'prev'>,
+  { kid, key }: NamedKey,
+): Promise<string> {
+  const { action, kind, issuer, subject, tenant, streams, expires, redirect_uri } = change;
+  const about = { action, kind, issuer, subject, tenant, streams, expires, redirect_uri };
+  const body = JSON.stringify({ v: FORMAT_VERSION, seq, at, actor, ...about, more, prev, kid });
+  const { signature } = await new FlattenedSign(Buffer.from(body)).setProtectedHeader(JWS_HEADER).sign(key);
+  return `${body.slice(0, -1)},"sig":"${signature}"}`;
+}
+
+/** Whether `key` made the signature of a line that {@link parseRow} has read as `row`. */
+export async function isSignedBy(line: string, row: Row, { key }: NamedKey): Promise<boolean> {
+  const payload = Buffer.from(`${line.slice(0, -SIGNATURE_MEMBER_LENGTH)}}`).toString('base64url');
+  try {
+    await flattenedVerify({ protected: ENCODED_JWS_HEADER, payload, signature: row.sig }, key);
+    return true;
+  } catch (error) {
+    if (error instanceof errors.JWSSignatureVerificationFailed) return false;
+    throw error;
+  }
+}

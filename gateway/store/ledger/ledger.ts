@@ -1,0 +1,27 @@
+import type { Cause, Detail } from '../../core/denial.ts';
+
+/** What the gateway knows about one ref. The ledger adds the time, the chain and the fixed fields. */
+export interface LedgerEntry {
+  readonly ref: string;
+  readonly cause: Cause;
+  readonly detail: Detail;
+  /** The tool, prompt, resource, method or route asked for. It may be text that the caller chose. */
+  readonly tool: string | undefined;
+  /** Absent for a caller with no valid token; those rows are capped by rate. */
+  readonly caller:
+    | { readonly tenant: string; readonly issuer: string; readonly subject: string; readonly actor: string | undefined }
+    | undefined;
+  /** The answer was released all the same, because the tool is in `shadow`. */
+  readonly shadow: boolean;
+  readonly traceId: string | undefined;
+}
+
+/** The writing side of the ledger. */
+export interface Ledger {
+  /** Resolves once the row is durable, or has gone to stderr instead. It never rejects and never hangs. */
+  append(entry: LedgerEntry): Promise<void>;
+  /** Why rows cannot be written just now, if they cannot. It clears by itself once they can. */
+  problem(): string | undefined;
+  /** Syncs what is pending. */
+  close(): Promise<void>;
+}

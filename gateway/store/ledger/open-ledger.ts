@@ -1,0 +1,38 @@
+import { mkdir } from 'node:fs/promises';
+import { InputError } from '../../config/input-error.ts';
+import type { Settings } from '../../config/settings.ts';
+import { SERVING_TIMEOUT_MS } from '../database/database.ts';
+import { migrate, openDatabase } from '../database/schema.ts';
+import type { Sink } from './chain.ts';
+import { FileSink, ledgerFolder } from './file-sink.ts';
+import type { Ledger } from './ledger.ts';
+import { LEDGER_SCHEMA, PostgresSink } from './postgres-sink.ts';
+import { LedgerWriter, type Report } from './writer.ts';
+
+/** Opens the ledger for writing, or throws an `InputError`. It stores nothing until the first row. */
+export async function openLedger(settings: Settings, report: Report): Promise<Ledger> {
+  return new LedgerWriter(await openSink(settings), report);
+}
+
+/** Creates the ledger's folder or tables where they are missing, and describes what it created. */
+export async function createLedger(settings: Settings): Promise<string[]> {
+  if (settings.store) return migrate(settings.store.url, LEDGER_SCHEMA);
+  const folder = ledgerFolder(settings);
+  return (await mkdir(folder, { recursive: true })) === undefined ? [] : [folder];
+}
+
+/** The configured store, seen to be writable. */
+export async function openSink(settings: Settings): Promise<Sink> {
+  const sink = settings.store
+    ? new PostgresSink(await openDatabase(settings.store.url, LEDGER_SCHEMA, SERVING_TIMEOUT_MS))
+    : new FileSink(ledgerFolder(settings));
+  try {
+    if (!settings.store) await createLedger(settings);
+    await sink.check();
+    return sink;
+  } catch (error) {
+    await sink.close();
+    const advice = error instanceof InputError ? '' : `. Make ${ledgerFolder(settings)} a folder this user can write.`;
+    throw new InputError(`The ledger cannot be written: ${(error as Error).message}${advice}`);
+  }
+}

@@ -1,0 +1,45 @@
+import { loadPolicy } from '../../config/policy-file.ts';
+import type { Settings } from '../../config/settings.ts';
+import { openBindingStore } from '../../store/bindings/open-store.ts';
+import { openLedgerReader } from '../../store/ledger/reader.ts';
+import { holder, holders, reachOf } from './access.ts';
+import type { Answers } from './api.ts';
+import { explainRef, newer, page, timeline } from './denials.ts';
+import { enrollCommand } from './enroll-command.ts';
+import { policyView } from './policy-view.ts';
+import { StoreView } from './store-view.ts';
+import { tryCall } from './try/call.ts';
+import { offeredTools } from './try/over-mcp.ts';
+import { choices, openSession } from './try/session.ts';
+
+export type Endpoints = {
+  readonly [Name in keyof Answers]: (input: unknown) => Promise<Answers[Name]>;
+};
+
+/** Opens the state for reading. The policy is read anew for each request that needs it. */
+export async function openEndpoints(settings: Settings): Promise<Endpoints> {
+  const policy = () => loadPolicy(settings.policy);
+  policy();
+  const ledger = await openLedgerReader(settings);
+  const store = new StoreView(settings, await openBindingStore(settings));
+  const session = async (input: unknown) => openSession(settings, policy(), await store.now(), input);
+  const { resource, upstream } = settings;
+
+  return {
+    site: async () => ({ resource, upstream: upstream.url, store: settings.store ? 'PostgreSQL' : settings.state }),
+    denials: (input) => page(ledger, input),
+    'denials/newer': (input) => newer(ledger, input),
+    'denials/timeline': (input) => timeline(ledger, input),
+    'denials/names': () => ledger.names(),
+    'denials/ref': (input) => explainRef(ledger, policy, input),
+    holders: async (input) => holders(await store.now(), input),
+    holder: async (input) => holder(await store.now(), input),
+    reach: async (input) => reachOf(await store.now(), input),
+    command: async (input) => enrollCommand(settings, await store.now(), input),
+    policy: async () => policyView(settings.policy),
+    choices: async () => choices(policy(), await store.now()),
+    slice: async (input) => ({ names: (await session(input)).principal.slice.names('read') }),
+    tools: async (input) => ({ offered: await offeredTools(await session(input)) }),
+    call: async (input) => tryCall(await session(input), input),
+  };
+}

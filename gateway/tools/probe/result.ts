@@ -1,0 +1,89 @@
+import { Denial } from '../../core/denial.ts';
+import type { Findings } from './examine.ts';
+import type { Prober } from './way.ts';
+
+export const VERDICTS = ['narrowed', 'leaks', 'blind', 'not-called'] as const;
+
+interface Place {
+  /** The stream that the call was made as. */
+  readonly as: string;
+  readonly slug: string;
+  readonly path: string;
+}
+
+/** What all the calls of one tool, made one way, showed. */
+export interface Result {
+  readonly tool: string;
+  /** `mcp`, or a route. */
+  readonly via: string;
+  readonly verdict: (typeof VERDICTS)[number];
+  /** Why it is blind or was not called, or what a narrowed verdict leaves open. */
+  readonly reason: string | undefined;
+  /** The first foreign name under each key. The gateway would let through one that is not `watched`. */
+  readonly leaks: readonly (Place & { readonly key: string; readonly watched: boolean })[];
+  /** What to add to the tool's entry in the policy. */
+  readonly add: { readonly watch: readonly string[]; readonly watch_names: readonly string[] };
+  /** Another probed stream in prose or an export. It may be a leak, or just a word; no policy can catch it. */
+  readonly mentions: readonly Place[];
+}
+
+export interface Attempt extends Findings {
+  readonly prober: Prober;
+}
+
+export function resultOf(tool: string, via: string, attempts: readonly Attempt[]): Result {
+  const sightings = attempts.flatMap(({ prober, sightings }) =>
+    sightings.map((each) => ({ ...each, as: prober.stream, own: prober.principal.slice.covers(each.slug, 'read') })),
+  );
+  const foreign = sightings.filter(({ own }) => !own);
+  const allLeaks = [
+    ...attempts.flatMap(({ prober, violations }) =>
+      violations.map(({ slug = '', key = '', path = '' }) => ({ as: prober.stream, slug, key, path, watched: true })),
+    ),
+    ...foreign
+      .filter(({ under }) => under !== 'text')
+      .map(({ as, slug, key, path }) => ({ as, slug, key, path, watched: false })),
+  ];
+  const leaks = firstOfEach(allLeaks, ({ key }) => key);
+  const keysUnder = (wanted: string) => [
+    ...new Set(sightings.flatMap(({ under, key }) => (under === wanted ? key : []))),
+  ];
+  const mentions = foreign.filter(({ under }) => under === 'text').map(({ as, slug, path }) => ({ as, slug, path }));
+  return {
+    tool,
+    via,
+    ...(leaks.length > 0 ? { verdict: 'leaks', reason: undefined } : verdictWithoutLeaks(attempts)),
+    leaks,
+    add: { watch: keysUnder('watch'), watch_names: keysUnder('watch_names') },
+    mentions: firstOfEach(mentions, ({ as }) => as),
+  };
+}
+
+function verdictWithoutLeaks(attempts: readonly Attempt[]): Pick<Result, 'verdict' | 'reason'> {
+  // "Not found" is how a server that narrows answers a stream that asks for another's row, so long as one finds it.
+  const someAnswered = attempts.some(({ failure }) => failure === undefined);
+  const isHidden = ({ failure }: Attempt) => failure instanceof Denial && failure.cause === 'not-found';
+  const failed = attempts.find((attempt) => attempt.failure !== undefined && !(someAnswered && isHidden(attempt)));
+  if (failed?.failure) {
+    const reason = describeFailure(failed.failure);
+    return { verdict: 'not-called', reason: someAnswered ? `as ${failed.prober.stream}, ${reason}` : reason };
+  }
+  const seeing = new Set(attempts.flatMap(({ prober, own }) => (own.size > 0 ? prober.stream : [])));
+  if (seeing.size === 0) return { verdict: 'blind', reason: 'no watched key named a stream' };
+  const empty = attempts.find(({ prober }) => !seeing.has(prober.stream));
+  return { verdict: 'narrowed', reason: empty && `${empty.prober.stream} got no rows of its own` };
+}
+
+export function describeFailure(failure: Denial | string): string {
+  if (typeof failure === 'string') return failure;
+  const { cause, detail } = failure;
+  const facts = [detail.key, detail.slug, detail.reason].filter(Boolean).join(': ');
+  if (cause === 'upstream-error' || cause === 'not-found') return facts;
+  return `the gateway would deny it: ${cause}${facts && ` (${facts})`}`;
+}
+
+function firstOfEach<T>(all: readonly T[], keyOf: (item: T) => string): T[] {
+  const firsts = new Map<string, T>();
+  for (const item of all) if (!firsts.has(keyOf(item))) firsts.set(keyOf(item), item);
+  return [...firsts.values()];
+}

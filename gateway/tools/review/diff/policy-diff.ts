@@ -1,0 +1,110 @@
+import type { Passthrough, Policy, Rule } from '../../../core/policy/policy.ts';
+import { rulesOf, subjectOf } from '../rules-of.ts';
+import { quote } from '../wording.ts';
+import {
+  about,
+  type Change,
+  compareChecks,
+  compareFields,
+  compareFloors,
+  type Finding,
+  narrows,
+  neutral,
+  widens,
+  without,
+} from './change.ts';
+import { compareEntries, neighboursOf, passthroughSubject } from './entries.ts';
+import { compareClasses, compareRules, compareSpelling } from './rule-changes.ts';
+
+/** Every difference in meaning between two compiled policies. */
+export function diffPolicies(before: Policy, after: Policy): Change[] {
+  const changedRules = paired(bySubject(before), bySubject(after)).flatMap(([subject, old, now]) =>
+    about(subject, compareRules(old, now, { guest: after.guest, neighbours: () => neighboursOf(now, after) })),
+  );
+  const changedPassthrough = paired(passthroughOf(before), passthroughOf(after)).flatMap(([subject, old, now]) =>
+    about(subject, comparePassthrough(old, now, after.guest)),
+  );
+  return [
+    ...about('policy', compareGeneral(before, after)),
+    ...compareEntries(before, after),
+    ...keysLostWithRules(before, after),
+    ...changedRules,
+    ...changedPassthrough,
+  ];
+}
+
+function compareGeneral(before: Policy, after: Policy): Finding[] {
+  const general = ({ hash, tools, prompts, resources, routes, passthrough, ...rest }: Policy) => ({
+    ...rest,
+    classes: new Set(rest.classes),
+    watch: new Set(rest.watch),
+  });
+  return compareFields(general(before), general(after), {
+    classes: (old, now) => [
+      ...without(now.classes, old.classes).map((name) =>
+        widens(`tokens with only the class ${quote(name)} can now connect`),
+      ),
+      ...without(old.classes, now.classes).map((name) =>
+        narrows(`the class ${quote(name)} no longer counts in a token`),
+      ),
+    ],
+    watch: (old, now) => compareChecks(old.watch, now.watch, (key) => `watches ${quote(key)}`),
+    guest: (_, { guest }) => [
+      guest === undefined
+        ? neutral('no class marks a guest any more')
+        : widens(`guests now hold ${quote(guest)}, and gain what it allows`),
+    ],
+    slice: compareSpelling,
+    mcpPath: (old, now) => [widens(`MCP calls go to ${quote(now.mcpPath)} in place of ${quote(old.mcpPath)}`)],
+    floorMs: compareFloors,
+    framing: (_, { framing }) => [neutral(`MCP denials are now framed as ${framing}`)],
+  });
+}
+
+function comparePassthrough(before: Passthrough, after: Passthrough, guest: string | undefined): Finding[] {
+  const meaning = ({ route, ...rest }: Passthrough) => ({ ...rest, classes: new Set(rest.classes) });
+  return compareFields(meaning(before), meaning(after), {
+    classes: (old, now) => compareClasses(old.classes, now.classes, guest),
+    access: (_, { access }) =>
+      access === 'public'
+        ? [widens('is now open to anyone, with no token')]
+        : [
+            narrows('is now closed to callers who do not hold "*"'),
+            widens('is now sent with the upstream\'s credentials and every row, for callers who hold "*"'),
+          ],
+  });
+}
+
+/** A message that belongs to no call is checked with every rule's keys, so a rule takes its keys with it. */
+function keysLostWithRules(before: Policy, after: Policy): Change[] {
+  const keysOf = ({ watch, watchNames }: Rule) => [
+    ...watch.map(({ key }) => `watched for ${quote(key)}`),
+    ...watchNames.map((key) => `checked for member names under ${quote(key)}`),
+  ];
+  const remaining = bySubject(after);
+  const checks = [...after.watch.map((key) => `watched for ${quote(key)}`), ...rulesOf(after).flatMap(keysOf)];
+  return [...bySubject(before)]
+    .filter(([subject]) => !remaining.has(subject))
+    .flatMap(([subject, rule]) => {
+      const lost = without(new Set(keysOf(rule)), checks);
+      return about(
+        subject,
+        lost.map((check) => widens(`without it, messages that belong to no call are no longer ${check}`)),
+      );
+    });
+}
+
+function bySubject(policy: Policy): Map<string, Rule> {
+  return new Map(rulesOf(policy).map((rule) => [subjectOf(rule), rule]));
+}
+
+function passthroughOf({ passthrough }: Policy): Map<string, Passthrough> {
+  return new Map(passthrough.map((entry) => [passthroughSubject(entry.route), entry]));
+}
+
+function paired<T>(before: Map<string, T>, after: Map<string, T>): [subject: string, old: T, now: T][] {
+  return [...before].flatMap(([subject, old]) => {
+    const now = after.get(subject);
+    return now === undefined ? [] : [[subject, old, now]];
+  });
+}

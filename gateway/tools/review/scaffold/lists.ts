@@ -1,0 +1,54 @@
+import type { Settings } from '../../../config/settings.ts';
+import type { Json } from '../../../core/json.ts';
+import { pathProblem } from '../../../core/policy/path-safety.ts';
+import { compileUriTemplate } from '../../../core/policy/uri-template.ts';
+import { type SliceHeaders, UpstreamClient } from '../../mcp/client.ts';
+import { type Offer, propertyNames } from './offer.ts';
+
+/** What the upstream's MCP lists hold. No tool is called. */
+export async function listOffers(settings: Settings, mcpPath: string, slice: SliceHeaders): Promise<Offer[]> {
+  const client = await UpstreamClient.open(settings, mcpPath, slice);
+  try {
+    const tools = await client.list('tools/list');
+    const prompts = await client.list('prompts/list');
+    const resources = resourceOffers(
+      await client.list('resources/templates/list'),
+      await client.list('resources/list'),
+    );
+    return [...tools.map(toolOffer), ...prompts.map(promptOffer), ...resources].filter(({ name }) => name !== '');
+  } finally {
+    await client.close();
+  }
+}
+
+function offerOf(kind: Offer['kind'], entry: Json, nameKey: string): Offer {
+  const [name = '', description] = [entry.get(nameKey)?.string, entry.get('description')?.string];
+  return { kind, name, description, arguments: [], readOnly: true };
+}
+
+function toolOffer(entry: Json): Offer {
+  return {
+    ...offerOf('tool', entry, 'name'),
+    arguments: propertyNames(JSON.parse(entry.get('inputSchema')?.raw ?? '{}')),
+    readOnly: entry.get('annotations', 'readOnlyHint')?.raw === 'true',
+  };
+}
+
+function promptOffer(entry: Json): Offer {
+  const listed = entry.get('arguments')?.items ?? [];
+  return { ...offerOf('prompt', entry, 'name'), arguments: listed.flatMap((each) => each.get('name')?.string ?? []) };
+}
+
+/** A server may list one resource for each tenant under a template. The template stands for them all. */
+function resourceOffers(templateEntries: readonly Json[], resourceEntries: readonly Json[]): Offer[] {
+  const templates = templateEntries.map((entry) => {
+    const offer = offerOf('resource', entry, 'uriTemplate');
+    const compiled = compileUriTemplate(offer.name);
+    return { offer, template: 'problem' in compiled ? undefined : compiled };
+  });
+  const isCovered = ({ name }: Offer) => !pathProblem(name) && templates.some(({ template }) => template?.match(name));
+  return [
+    ...templates.map(({ offer, template }) => ({ ...offer, arguments: template?.variables ?? [] })),
+    ...resourceEntries.map((entry) => offerOf('resource', entry, 'uri')).filter((offer) => !isCovered(offer)),
+  ];
+}

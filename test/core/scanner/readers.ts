@@ -1,0 +1,37 @@
+/** The scanner and the walker, each run by itself. */
+import { expect } from 'vitest';
+import { Scanner, type ScanOptions } from '../../../gateway/core/scanner/scanner.ts';
+import { ByteWalker } from '../../../gateway/core/walker/byte-walker.ts';
+import type { Dice } from '../walker/documents.ts';
+import { coversOwn, DEFAULT_RULES } from './answers.ts';
+
+export const OPTIONS: ScanOptions = { rules: DEFAULT_RULES, maxDepth: 64, lines: false, covers: coversOwn };
+
+export function isClean(pieces: (Buffer | string)[], options: Partial<ScanOptions> = {}): boolean {
+  const chunks: Buffer[] = [];
+  const scanner = new Scanner({ ...OPTIONS, ...options }, chunks);
+  for (const piece of pieces) {
+    if (piece.length > 0) chunks.push(Buffer.from(piece));
+    while (scanner.behind) scanner.step();
+  }
+  return scanner.isClean();
+}
+
+export function walkerDenial(bytes: Buffer, options: ScanOptions) {
+  const walker = new ByteWalker(options, [bytes]);
+  while (walker.behind) walker.step();
+  return walker.end();
+}
+
+/** Whether the scanner calls the bytes clean. If so, the walker must pass them, and find no name that it missed. */
+export function expectNoKinder(dice: Dice, bytes: Buffer, options: Omit<ScanOptions, 'covers'>): boolean {
+  const foreign = dice.pick(['beta', 'alphb', '12', 'none', 'none']);
+  const asked = new Set<string>();
+  const clean = isClean(dice.split(bytes), { ...options, covers: (name) => asked.add(name) && name !== foreign });
+  // The walker is never asked about a message that has no text.
+  if (clean && !/^\ufeff?$/.test(bytes.toString())) {
+    const denial = walkerDenial(bytes, { ...options, covers: (name) => asked.has(name) && name !== foreign });
+    expect(denial, bytes.toString()).toBeUndefined();
+  }
+  return clean;
+}

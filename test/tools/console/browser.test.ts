@@ -1,0 +1,241 @@
+import { readFileSync } from 'node:fs';
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { startFleet } from '../../../fixtures/fleet/server.ts';
+import { launchBrowser, NO_BROWSER } from '../../support/browser.ts';
+import { ROOT, Site } from '../../support/site.ts';
+import { applyBindings, startConsole } from './harness.ts';
+
+const MARKUP = '<img id=planted src=x onerror=alert(1)></td><script>alert(2)</script>';
+
+describe.skipIf(NO_BROWSER)('the console in a browser', () => {
+  let fleet;
+  let site;
+  let gateway;
+  let token;
+  let running;
+  let browser;
+  let page;
+  let complaints;
+
+  beforeAll(async () => {
+    fleet = await startFleet();
+    const policy = readFileSync(`${ROOT}/policies/fleet.yaml`, 'utf8');
+    site = await Site.create({ settings: { upstream: { url: fleet.url } }, policy });
+    await applyBindings(site, [
+      { subject: 'team-a', streams: ['alpha'] },
+      { subject: 'dashboard', streams: ['acmeCo/=admin', 'betaCo/=admin'] },
+      { subject: MARKUP, streams: ['gamma'] },
+      { kind: 'role-grant', subject: 'acmeCo/', streams: ['charlieCo/'] },
+    ]);
+    [gateway, token, running, browser] = await Promise.all([
+      site.serve(),
+      site.mint('team-a'),
+      startConsole(site),
+      launchBrowser(),
+    ]);
+    page = await browser.newPage({ permissions: ['clipboard-read', 'clipboard-write'] });
+    page.on('console', (message) => complaints.push(message.text()));
+    page.on('pageerror', (error) => complaints.push(error.message));
+    page.on('request', (request) => request.url().startsWith(running.origin) || complaints.push(request.url()));
+  });
+  afterAll(() => Promise.all([browser?.close(), site.close(), fleet.close()]));
+
+  beforeEach(async () => {
+    complaints = [];
+    fleet.leak = false;
+    await page.goto('about:blank');
+    await page.goto(running.url);
+  });
+  // A breach of the content security policy, a fault in a script and a request to elsewhere all land here.
+  afterEach(() => expect(complaints).toEqual([]));
+
+  const region = (name) => page.getByRole('region', { name, exact: true });
+  const panel = () => page.getByRole('complementary');
+  const shows = (locator) => expect.poll(() => locator.innerText(), { timeout: 20_000 });
+  const open = (name) => page.getByRole('link', { name, exact: true }).click();
+
+  /** Calls a tool through the gateway, and gives the body of the answer. */
+  async function callTool(name, given = {}) {
+    const response = await fetch(`${gateway.url}/mcp`, {
+      method: 'POST',
+      headers: {
+        authorization: `Bearer ${token}`,
+        'content-type': 'application/json',
+        accept: 'application/json, text/event-stream',
+      },
+      body: JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'tools/call', params: { name, arguments: given } }),
+    });
+    return response.text();
+  }
+
+  async function lookUp(text) {
+    await page.getByRole('textbox').first().fill(text);
+    await page.keyboard.press('Enter');
+  }
+
+  test('an empty ledger says what to do, and a denial appears by itself', async () => {
+    await open('All');
+    await shows(region('Ledger rows')).toContain('The ledger is empty');
+    await callTool('first_ever');
+    await shows(region('Ledger rows')).toMatch(/undeclared\s+team-a\s+first_ever/);
+    await shows(region('Timeline')).toContain('1 denial');
+  });
+
+  test('a pasted denial leads to its cause, key, path and advice', async () => {
+    fleet.leak = true;
+    await lookUp(await callTool('fleet_show'));
+    await shows(panel()).toMatch(/boundary-violation\s+key\s+stream\s+path\s+\S*\/rows\/1\/stream\s+slug\s+beta/);
+    await shows(panel()).toContain('That is a bug in the server');
+    await shows(region('Timeline')).toContain('1 boundary violation');
+    await lookUp('0'.repeat(32));
+    await shows(panel()).toContain('Unknown ref');
+  });
+
+  test('filters narrow the rows, and Back undoes them', async () => {
+    await Promise.all([callTool('filtered_out'), fetch(`${gateway.url}/fleet`)]);
+    await shows(region('Timeline')).toContain('token-missing');
+    await page.getByLabel('Cause', { exact: true }).selectOption({ label: 'token-missing' });
+    await shows(region('Ledger rows').locator('tbody')).toMatch(/^\S+ \S+\s+token-missing\s+no valid token[^\n]*\s*$/);
+    await page.goBack();
+    await shows(region('Ledger rows')).toContain('filtered_out');
+  });
+
+  test('a denial that a grant would cure offers the command to copy', async () => {
+    await lookUp(await callTool('stream_detail', { slug: 'beta' }));
+    await panel().getByRole('button', { name: 'Copy' }).click();
+    await shows(panel()).toContain('Copied');
+    const copied = await page.evaluate(() => navigator.clipboard.readText());
+    expect(copied).toMatch(/^rowfence identity enroll .*--subject team-a .*--stream alpha=read .*--stream beta=read$/s);
+  });
+
+  test('a tool name, slug or subject that holds markup stays text', async () => {
+    await callTool('stream_detail', { slug: MARKUP });
+    await lookUp(await callTool(`${MARKUP}\u202e`));
+    await shows(panel()).toContain(`${MARKUP}\\u{202e}`);
+    await shows(region('Ledger rows')).toContain(`${MARKUP}\\u{202e}`);
+    expect(await page.locator('#planted, main script').count()).toBe(0);
+    await open('Access');
+    await shows(region('Subject')).toContain(MARKUP);
+    expect(await page.locator('#planted, main script').count()).toBe(0);
+  });
+
+  test('a space that would not be seen in a name is spelled out', async () => {
+    await callTool(' a b\u00a0c ');
+    const name = String.raw`\u{20}a b\u{a0}c\u{20}`;
+    await shows(region('Ledger rows')).toContain(name);
+    expect(await page.getByLabel('Tool', { exact: true }).textContent()).toContain(name);
+  });
+
+  test('a switch of tenant changes the slice, the header and the answer at once', async () => {
+    await open('Try a call');
+    await page.getByLabel('Tenant').selectOption({ label: 'acmeCo/' });
+    await page.getByRole('button', { name: 'Send' }).click();
+    await shows(region('Sent upstream')).toContain('x-stream-slice: ["acmeCo/","charlieCo/"]');
+    await shows(region('Answer')).toContain('charlieCo/catalog');
+    await shows(region('Verdict')).toContain('Passed');
+
+    await page.getByLabel('Tenant').selectOption({ label: 'betaCo/' });
+    await shows(page.getByLabel('Slice')).toBe('betaCo/');
+    await shows(region('Answer')).toContain('betaCo/billing');
+    expect(await region('Answer').innerText()).not.toMatch(/acmeCo|charlieCo/);
+    await shows(region('Sent upstream')).toContain('x-stream-slice: ["betaCo/"]');
+
+    fleet.leak = true;
+    await page.getByRole('button', { name: 'Send' }).click();
+    await shows(region('Verdict')).toMatch(/Refused.*boundary-violation/s);
+    expect(await region('Answer').count()).toBe(0);
+  });
+
+  test("going Back to another tool takes the last tool's answer away", async () => {
+    await open('Try a call');
+    await page.getByLabel('Tool').selectOption({ label: 'cost_show' });
+    await page.waitForURL(/cost_show/);
+    await page.getByRole('button', { name: 'Send' }).click();
+    await shows(region('Sent upstream')).toContain('cost_show');
+    await page.goBack();
+    await shows(page.locator('main')).toContain('No call yet');
+  });
+
+  test('Access says and draws who reaches a stream, and leads on to the subject', async () => {
+    await open('Access');
+    await region('Subject').waitFor();
+    await lookUp('charlieCo/catalog');
+    await shows(region('Who reaches it')).toMatch(/dashboard\s+read.*role grant acmeCo\/.*charlieCo\/ read/s);
+    const nodes = page.locator('figure a');
+    expect(await nodes.locator('text').allTextContents()).toEqual([
+      'dashboard',
+      'acmeCo/',
+      'charlieCo/',
+      'charlieCo/catalog',
+    ]);
+    await nodes.first().click();
+    await shows(region('History')).toMatch(/test\s+enroll\s+acmeCo\/ admin\s+betaCo\/ admin/);
+  });
+
+  test("Policy shows each tool's classes and keys, and the exceptions", async () => {
+    await open('Policy');
+    const row = (name) => region('Tools').getByRole('row', { name });
+    await shows(row('spend_window')).toContain('bucket unless "group_by" is "model" or "day"');
+    expect(await row('cost_show').getByRole('img').getAttribute('aria-label')).toBe('needs cost');
+    await shows(region('What weakens the fence')).toMatch(/board_export\.opaque.*GET \/health is not inspected/s);
+  });
+
+  test('the keyboard alone goes through rows and pages', async () => {
+    await callTool('older_row');
+    await callTool('newer_row');
+    await shows(region('Ledger rows')).toContain('newer_row');
+    for (let presses = 0; (await page.locator('.row-link:focus').count()) === 0; presses++) {
+      expect(presses).toBeLessThan(30);
+      await page.keyboard.press('Tab');
+    }
+    await page.keyboard.press('ArrowDown');
+    await page.keyboard.press('Enter');
+    await shows(panel()).toContain('older_row');
+    await page.keyboard.press('Escape');
+    await panel().waitFor({ state: 'detached' });
+    await page.keyboard.press('3');
+    await region('Tools').waitFor();
+    await page.keyboard.type('/cost_2');
+    await shows(region('Tools')).toContain('No tool matches');
+  });
+
+  test("a narrow window cuts off no column, and brings a picked row's cause into view", async ({ onTestFinished }) => {
+    const wide = page.viewportSize();
+    onTestFinished(() => page.setViewportSize(wide));
+    await page.setViewportSize({ width: 390, height: 500 });
+    const cutOff = () =>
+      page
+        .locator('html, .card')
+        .evaluateAll((all) => all.filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.ariaLabel));
+
+    await callTool('narrow_row');
+    await shows(region('Ledger rows')).toContain('narrow_row');
+    expect(await cutOff()).toEqual([]);
+    await page.locator('.row-link').last().click();
+    await shows(panel()).toContain('What to do');
+    const { y } = await panel().boundingBox();
+    expect(y).toBeGreaterThanOrEqual(-1);
+    expect(y).toBeLessThan(400);
+
+    await page.goto(`${running.origin}/#/access?kind=binding&issuer=local&subject=dashboard`);
+    await region('History').waitFor();
+    expect(await cutOff()).toEqual([]);
+  });
+
+  test('the key leaves the address bar and outlives a reload; with none or a wrong one there is no data', async () => {
+    await page.reload();
+    await region('Timeline').waitFor();
+    expect(page.url()).toBe(`${running.origin}/#/denials`);
+
+    const stranger = await browser.newPage();
+    for (const address of [running.origin, `${running.origin}/#key=wrong`]) {
+      await stranger.goto('about:blank');
+      await stranger.goto(address);
+      await shows(stranger.locator('body')).toContain('This tab has no valid key');
+      expect(await stranger.content()).not.toMatch(/team-a|tools\.example/);
+    }
+    await stranger.goto(running.url);
+    await shows(stranger.locator('body')).toContain('tools.example.com');
+    await stranger.close();
+  });
+});

@@ -1,0 +1,58 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import { request } from 'undici';
+import { loadSettings } from '../../../gateway/config/settings-file.ts';
+import { Chain } from '../../../gateway/store/ledger/chain.ts';
+import { openSink } from '../../../gateway/store/ledger/open-ledger.ts';
+import { newRef } from '../../../gateway/store/ledger/ref.ts';
+import { denialFields } from '../../../gateway/store/ledger/row.ts';
+import { BINARY } from '../../support/site.ts';
+
+/** Starts `rowfence console` on a site, which stops it when it closes. */
+export async function startConsole(site, ...args) {
+  const child = spawn(process.execPath, [BINARY, 'console', ...args], { cwd: site.dir });
+  const exited = once(child, 'close').then(([status]) => status);
+  const stop = (signal = 'SIGTERM') => child.kill(signal) && exited;
+  site.gateways.push({ stop });
+  const stderr = [];
+  createInterface(child.stderr).on('line', (line) => stderr.push(line));
+  const url = await new Promise((resolve, reject) => {
+    createInterface(child.stdout).once('line', resolve);
+    exited.then((status) => reject(new Error(`console exited ${status}: ${stderr.join('\n')}`)));
+  });
+  const { origin, hash } = new URL(url);
+  const authorization = `Bearer ${hash.slice('#key='.length)}`;
+
+  async function send(path, { headers = { authorization }, ...options } = {}) {
+    const { statusCode, headers: got, body } = await request(origin + path, { headers, ...options });
+    const text = await body.text();
+    const json = got['content-type'] === 'application/json' ? JSON.parse(text) : undefined;
+    return { status: statusCode, headers: got, text, json };
+  }
+  const get = async (name, query = {}) => (await send(`/api/${name}?${new URLSearchParams(query)}`)).json;
+  const call = (asked) => send('/api/call', { method: 'POST', body: JSON.stringify(asked) });
+  return { url, origin, authorization, stderr, send, get, call, stop };
+}
+
+/** Writes groups of denials as a gateway would have at the given times, and gives their refs. */
+export async function writeDenials(site, groups) {
+  const sink = await openSink(loadSettings(site.path('rowfence.yaml')));
+  const chain = new Chain(sink);
+  const refs = [];
+  for (const [at, rows] of groups) {
+    const entries = rows.map(({ tenant = 'acme', subject = tenant, actor = undefined, ...row }) => {
+      const caller = tenant === null ? undefined : { tenant, issuer: 'local', subject, actor };
+      return { ref: newRef(), cause: 'undeclared', detail: {}, caller, ...row };
+    });
+    for (const { ref } of entries) refs.push(ref);
+    await chain.append(entries.map(denialFields), at);
+  }
+  await sink.close();
+  return refs;
+}
+
+export function applyBindings(site, entries) {
+  site.write('bindings.yaml', entries);
+  return site.ok('identity', 'apply', 'bindings.yaml', '--actor', 'test');
+}

@@ -1,0 +1,182 @@
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { Site } from '../../support/site.ts';
+import { sendJson, startUpstream } from '../../support/upstream.ts';
+import { applyBindings, startConsole } from './harness.ts';
+
+const classes = ['stream-state'];
+const tools = {
+  show: { classes, routes: ['GET /rows', 'POST /rows'] },
+  detail: { classes, routes: ['GET /rows/:slug'], not_found: [{ error_text: 'no such row' }] },
+  purge: { classes, needs: 'write', routes: ['GET /rows/purge'] },
+  drop: { classes, needs: 'admin' },
+  trial: { classes, shadow: true, routes: ['GET /trial', 'GET /trials{/:year/:month}'] },
+  search: { classes, inject: 'streams', routes: ['GET /search'] },
+  export: { classes, opaque: 'allow', routes: ['GET /export'] },
+};
+
+let site;
+let upstream;
+let running;
+let payload;
+
+/** An MCP server and a plain API that both answer with `payload`. */
+function answer({ url, body }, response) {
+  if (url !== '/mcp') return sendJson(response, payload);
+  const { id, method } = JSON.parse(body);
+  if (id === undefined) return response.writeHead(202).end();
+  const result = {
+    initialize: { protocolVersion: '2025-11-25' },
+    'tools/list': { tools: [{ name: 'show', annotations: { readOnlyHint: false }, inputSchema: { required: ['x'] } }] },
+    'tools/call': { content: [{ type: 'text', text: JSON.stringify(payload) }], isError: 'error' in payload },
+  }[method];
+  sendJson(response, { jsonrpc: '2.0', id, result });
+}
+
+beforeAll(async () => {
+  upstream = await startUpstream();
+  const settings = { upstream: { url: upstream.url, headers: { authorization: 'Bearer upstream-secret' } } };
+  site = await Site.create({ settings, policy: { tools } });
+  await applyBindings(site, [
+    { subject: 'a', streams: ['alpha', 'betaCo/prod/api'] },
+    { subject: 'b', streams: ['*'] },
+    { kind: 'role-grant', subject: 'acmeCo/', streams: ['charlieCo/'] },
+  ]);
+  running = await startConsole(site);
+});
+afterAll(() => Promise.all([site.close(), upstream.close()]));
+beforeEach(() => {
+  Object.assign(upstream, { received: [], answer });
+  payload = { rows: [{ stream: 'acmeCo/api' }] };
+});
+
+const result = async (asked) => (await running.call({ scope: 'acmeCo/', ...asked })).json;
+
+test('it offers the read tools, their GET routes, and the scopes that grants name', async () => {
+  const { scopes, tools } = await running.get('choices');
+  expect(scopes).toEqual(['acmeCo/', 'betaCo/', 'betaCo/prod/', 'charlieCo/', 'alpha', 'betaCo/prod/api']);
+  expect(tools.map(({ name }) => name)).toEqual(['show', 'detail', 'trial', 'search', 'export']);
+  expect(tools[0].routes).toEqual([{ text: 'GET /rows', parameters: [] }]);
+  expect((await running.get('tools')).offered).toEqual([
+    { name: 'show', takes: [], required: ['x'], saysItWrites: true },
+  ]);
+});
+
+test.each([
+  [{ tool: 'purge', arguments: '{"slug":"acmeCo/api"}' }, 403],
+  [{ tool: 'purge', route: 'GET /rows/purge' }, 403],
+  [{ tool: 'drop', arguments: '{"slug":"acmeCo/api"}' }, 403],
+  [{ tool: 'undeclared' }, 403],
+  [{ tool: 'show', route: 'POST /rows' }, 403],
+  [{ tool: 'show', route: 'GET /export' }, 403],
+  [{ tool: 'detail', route: 'GET /rows/:slug', arguments: '{"slug":"PURGE"}' }, 403],
+  [{ tool: 'detail', route: 'GET /rows/:slug', arguments: '{"slug":".."}' }, 400],
+  [{ tool: 'detail', route: 'GET /rows/:slug' }, 400],
+  [{ tool: 'trial', route: 'GET /trials{/:year/:month}', arguments: '{"year":[1],"month":2}' }, 400],
+  [{ tool: 'trial', route: 'GET /trials{/:year/:month}', arguments: '{"year":2031}' }, 400],
+  [{ tool: 'show', route: 'GET /rows', arguments: '{"_method":"DELETE"}' }, 400],
+  [{ tool: 'show', arguments: '{"slug":"a","slug":"b"}' }, 400],
+  [{ tool: 'show', arguments: '[]' }, 400],
+  [{ tool: 'show', scope: '' }, 400],
+  [{ tool: 'show', scope: 'acmeCo/../' }, 400],
+])('%j is refused, and nothing is sent', async (asked, status) => {
+  expect((await running.call(asked)).status).toBe(status);
+  expect(upstream.received).toEqual([]);
+});
+
+describe.each([
+  ['MCP', () => undefined],
+  ['a GET route', (tool) => tools[tool].routes[0]],
+])('over %s', (_way, routeOf) => {
+  const call = (tool, asked = {}) => result({ tool, route: routeOf(tool), ...asked });
+
+  test("the header on show is the one that arrived, and the upstream's secret is not shown", async () => {
+    const passed = await call('show');
+    expect(passed).toMatchObject({ verdict: 'passed', answer: { status: 200, cut: false } });
+    expect(passed.answer.text).toContain('acmeCo/api');
+    expect(passed.sent.headers).toEqual([['x-stream-slice', '["acmeCo/","charlieCo/"]']]);
+    for (const { headers } of upstream.received) {
+      expect(headers).toMatchObject({
+        authorization: 'Bearer upstream-secret',
+        ...Object.fromEntries(passed.sent.headers),
+      });
+    }
+    expect(JSON.stringify(passed)).not.toContain('upstream-secret');
+  });
+
+  test('a violation is refused whole, and leaves no ledger row', async () => {
+    payload = { rows: [{ stream: 'acmeCo/api', note: 'confidential' }, { stream: 'beta' }] };
+    const refused = await call('show');
+    expect(refused).toMatchObject({
+      verdict: 'refused',
+      finding: { cause: 'boundary-violation', detail: { slug: 'beta' } },
+    });
+    expect(JSON.stringify(refused)).not.toContain('confidential');
+    expect((await running.get('denials')).rows).toEqual([]);
+  });
+
+  test('a shadow tool and a session with no scope both get the answer, and are told that it did not pass', async () => {
+    payload = { stream: 'beta' };
+    const answer = { text: expect.stringContaining('beta') };
+    expect(await call('trial')).toMatchObject({ verdict: 'shadowed', finding: { detail: { slug: 'beta' } }, answer });
+    const sent = { headers: [['x-stream-slice', '["*"]']] };
+    expect(await call('show', { scope: undefined })).toMatchObject({ verdict: 'unrestricted', sent, answer });
+  });
+
+  test('an argument outside the scope is denied before the upstream is called', async () => {
+    const denied = await call('detail', { arguments: '{"slug":"alpha"}' });
+    expect(denied).toMatchObject({ verdict: 'denied', finding: { cause: 'argument-outside-slice' } });
+    expect(upstream.received).toEqual([]);
+  });
+
+  test('an injected argument arrives, and a large integer keeps its digits', async () => {
+    await call('search', { arguments: '{"id":12345678901234567891}' });
+    const { url, body } = upstream.received.at(-1);
+    expect(decodeURIComponent(url + body)).toMatch(/12345678901234567891.*streams.*acmeCo\/.*charlieCo\//);
+  });
+
+  test('"not found" is a denial', async () => {
+    payload = { error: { message: 'no such row' } };
+    const { verdict, finding } = await call('detail', { arguments: '{"slug":"acmeCo/gone"}' });
+    expect([verdict, finding.cause]).toEqual(['refused', 'not-found']);
+  });
+
+  test('an upstream that fails is reported', async () => {
+    upstream.answer = (_request, response) => response.destroy();
+    expect(await call('show')).toMatchObject({ verdict: 'failed', finding: { cause: 'upstream-error' } });
+    expect(await running.get('tools')).toEqual({ offered: [] });
+  });
+
+  test('a long answer is checked to its end, though only its start is shown', async () => {
+    payload = { pad: 'x'.repeat(300_000) };
+    const { answer } = await call('show');
+    expect([answer.cut, answer.text.length]).toEqual([true, 256 * 1024]);
+    payload.stream = 'beta';
+    expect((await call('show')).verdict).toBe('refused');
+  });
+});
+
+test.each([
+  ['trial', {}, '/trials'],
+  ['trial', { year: '', month: '' }, '/trials'],
+  ['trial', { year: 2031, month: 'a b/c', q: ['x', 1] }, '/trials/2031/a%20b%2Fc?q=x&q=1'],
+])('the arguments of %s fill the path, and the rest go in the query: %j', async (tool, given, url) => {
+  await result({ tool, route: tools[tool].routes[1], arguments: JSON.stringify(given) });
+  expect(upstream.received).toMatchObject([{ url }]);
+});
+
+test('a body that is not JSON is shown only for an opaque tool, as unchecked', async () => {
+  upstream.answer = (_request, response) => sendJson(response, 'a,b', 200, { 'content-type': 'text/csv' });
+  expect(await result({ tool: 'export', route: 'GET /export' })).toMatchObject({
+    verdict: 'opaque',
+    answer: { text: 'a,b' },
+  });
+  expect((await result({ tool: 'show', route: 'GET /rows' })).finding.cause).toBe('response-opaque');
+});
+
+test('a feed that never ends is listened to for a while', async () => {
+  upstream.answer = (_request, response) => {
+    response.writeHead(200, { 'content-type': 'text/event-stream' }).write('data: {"stream":"acmeCo/api"}\n\n');
+  };
+  const { verdict, answer } = await result({ tool: 'show', route: 'GET /rows' });
+  expect([verdict, answer.text, answer.cut]).toEqual(['passed', '{"stream":"acmeCo/api"}\n', true]);
+});

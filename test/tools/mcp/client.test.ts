@@ -1,0 +1,126 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { gzipSync } from 'node:zlib';
+import { toNodeHandler } from '@modelcontextprotocol/node';
+import { createMcpHandler, McpServer } from '@modelcontextprotocol/server';
+import { expect, onTestFinished, test } from 'vitest';
+import { z } from 'zod';
+import { startConformanceServer } from '../../../fixtures/conformance/server.ts';
+import { startFleet } from '../../../fixtures/fleet/server.ts';
+import { InputError } from '../../../gateway/config/input-error.ts';
+import { UpstreamClient } from '../../../gateway/tools/mcp/client.ts';
+import { sendJson, startUpstream } from '../../support/upstream.ts';
+
+const slice = (name) => [['x-stream-slice', JSON.stringify([name])]];
+
+async function open(server) {
+  onTestFinished(() => server.close());
+  const settings = {
+    upstream: { url: server.url, headers: { authorization: 'Bearer ours' }, tls: {} },
+    limits: { upstreamTimeoutMs: 5000, responseBytes: 100_000 },
+  };
+  const client = await UpstreamClient.open(settings, '/mcp', slice('alpha'));
+  onTestFinished(() => client.close());
+  return client;
+}
+
+/** A server of revision 2025-03-26 with sessions, which hands every other request to `answer`. */
+function scripted(answer) {
+  return startUpstream(({ body }, response) => {
+    const message = JSON.parse(body || '{}');
+    const reply = (result, headers) => sendJson(response, { jsonrpc: '2.0', id: message.id, result }, 200, headers);
+    if (message.method === 'initialize') reply({ protocolVersion: '2025-03-26' }, { 'mcp-session-id': 's1' });
+    else if (message.method && message.id) answer(message, response, reply);
+    else response.writeHead(202).end();
+  });
+}
+
+test('calls a server without sessions, with the slice of the client or of the request', async () => {
+  const client = await open(await startFleet());
+  const show = async (...own) => (await client.request('tools/call', { name: 'fleet_show' }, ...own)).bytes.toString();
+  expect(await show()).toMatch(/^(?!.*beta).*alpha/);
+  expect(await show(slice('beta'))).toMatch(/^(?!.*alpha).*beta/);
+  expect(await client.list('prompts/list')).toEqual([]);
+});
+
+test('keeps a session, and fetches the rest of a stream that the server ended early', async () => {
+  const server = await startConformanceServer();
+  const client = await open(server);
+  const { json } = await client.request('tools/call', { name: 'test_reconnection' });
+  expect(json.get('result', 'content').items).toHaveLength(1);
+  expect(json.get('result', 'isError')).toBeUndefined();
+  expect([...server.slices]).toEqual(['["alpha"]']);
+});
+
+test('speaks to a server that knows only 2026-07-28, mirroring marked arguments', async () => {
+  const mcp = createMcpHandler(
+    () => {
+      const server = new McpServer({ name: 'new', version: '1' });
+      const inputSchema = z.object({ region: z.string().meta({ 'x-mcp-header': 'Region' }) });
+      server.registerTool('where', { inputSchema }, ({ region }) => ({ content: [{ type: 'text', text: region }] }));
+      return server;
+    },
+    { legacy: 'reject' },
+  );
+  const server = createServer(toNodeHandler(mcp));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const client = await open({ url: `http://127.0.0.1:${server.address().port}`, close: () => void server.close() });
+  const { json } = await client.request('tools/call', { name: 'where', arguments: { region: 'Zürich' } });
+  expect(JSON.parse(json.raw).result).toMatchObject({ resultType: 'complete', content: [{ text: 'Zürich' }] });
+});
+
+test('pages through a list with our headers and the agreed revision, and ends the session', async () => {
+  const server = await scripted(({ params }, _response, reply) =>
+    reply(params.cursor ? { tools: [{ name: 'b' }] } : { tools: [{ name: 'a' }], nextCursor: 'two' }),
+  );
+  const client = await open(server);
+  expect((await client.list('tools/list')).map((tool) => tool.get('name').string)).toEqual(['a', 'b']);
+  await client.close();
+  expect(server.received.map(({ method }) => method)).toEqual(['POST', 'POST', 'POST', 'POST', 'DELETE']);
+  for (const { headers } of server.received.slice(1)) {
+    expect(headers).toMatchObject({
+      authorization: 'Bearer ours',
+      'x-stream-slice': '["alpha"]',
+      'mcp-session-id': 's1',
+      'mcp-protocol-version': '2025-03-26',
+    });
+  }
+});
+
+test("gives the upstream's own bytes, decompressed", async () => {
+  const text = '{"id":2, "result":{"n":12345678901234567890,"k":1,"k":2}}';
+  const headers = { 'content-encoding': 'gzip' };
+  const client = await open(await scripted((_message, response) => sendJson(response, gzipSync(text), 200, headers)));
+  expect((await client.request('ping')).bytes.toString()).toBe(text);
+});
+
+test("answers the server's ping, and does not wait for a stream that stays open", async () => {
+  const server = await scripted(({ id }, response) => {
+    response.writeHead(200, { 'content-type': 'text/event-stream' });
+    response.write(`data: {"id":${id},"method":"ping"}\n\ndata: {"id":${id},"result":{"done":true}}\n\n`);
+  });
+  const client = await open(server);
+  expect((await client.request('tools/call')).json.get('result', 'done').raw).toBe('true');
+  expect(JSON.parse(server.received.at(-1).body)).toEqual({ jsonrpc: '2.0', id: 2, result: {} });
+});
+
+test.each([
+  ['go round in a circle', (_message, _response, reply) => reply({ tools: [], nextCursor: 'again' })],
+  ['limits.response_bytes', (_message, _response, reply) => reply({ tools: ['x'.repeat(100_000)] })],
+  ['not valid JSON', (_message, response) => sendJson(response, '{"id":')],
+  ['the error "no\\u{1b}"', ({ id }, response) => sendJson(response, { id, error: { code: 1, message: 'no\x1b' } })],
+  ['no answer from the upstream', (_message, response) => response.destroy()],
+])('a list that fails says: %s', async (said, answer) => {
+  const client = await open(await scripted(answer));
+  const error = await client.list('tools/list').catch((caught) => caught);
+  expect(error).toBeInstanceOf(InputError);
+  expect(error.message).toContain(said);
+});
+
+test.each([
+  [401, 'Check "upstream.headers"'],
+  [404, 'Check "upstream.url" and the MCP path'],
+])('a handshake answered with %i says what to check', async (status, advice) => {
+  const server = await startUpstream((_request, response) => response.writeHead(status).end('<html>'));
+  await expect(open(server)).rejects.toThrow(advice);
+});
