@@ -1,14 +1,27 @@
 import { createHash } from 'node:crypto';
 import type { AllowedValues, Policy, Rule, SliceSpelling, Watch } from '../core/policy/policy.ts';
 import { compileRoute, type Route } from '../core/policy/route.ts';
+import { Rulebook } from '../core/policy/rulebook.ts';
 import { compileUriTemplate, type UriTemplate } from '../core/policy/uri-template.ts';
 import { listOf } from './fields.ts';
 import { type PolicyFile, policySchema, type RuleFile } from './policy-schema.ts';
+import type { Settings } from './settings.ts';
 import { openYamlFile, type YamlFile } from './yaml-file.ts';
 
 /** Reads and compiles a policy. It needs no keys, store or environment. */
 export function loadPolicy(file: string): Policy {
   return compilePolicy(openYamlFile(file, policySchema));
+}
+
+/** Every default, and no rule. */
+export const NO_POLICY = compilePolicy({
+  data: policySchema.parse({ version: 1, classes: ['none'] }),
+  bytes: Buffer.alloc(0),
+});
+
+/** The policy that the settings name, ready to judge calls. */
+export function loadRulebook({ policy, limits, forwardHeaders }: Settings): Rulebook {
+  return new Rulebook(loadPolicy(policy), limits.depth, forwardHeaders);
 }
 
 /** Applies every default. The validator has already compiled each route and template once, so none fails here. */
@@ -82,8 +95,7 @@ function compileValues(values: RuleFile['arguments']): AllowedValues {
   return new Map(Object.entries(values).map(([name, allowed]) => [name, listOf(allowed).map(String)]));
 }
 
-/** With nothing written, the default spelling. */
-export function compileSlice(slice: PolicyFile['slice'] = {}): SliceSpelling {
+function compileSlice(slice: PolicyFile['slice'] = {}): SliceSpelling {
   return {
     header: slice.header?.toLowerCase() ?? 'x-stream-slice',
     format: slice.format ?? 'json',

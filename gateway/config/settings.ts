@@ -61,3 +61,6 @@ export interface Limits {
   /** How long a client may take to send its whole request. */
   readonly requestTimeoutMs: number;
 }
+
+/** Writes one line for the operator. It is never given a token or a payload. */
+export type Report = (message: string, fields: object) => void;

@@ -10,6 +10,8 @@ export const ADVICE = {
   unbound:
     'The subject has no binding in force: it was never enrolled, was revoked or has expired. ' +
     'Grant it streams with "rowfence identity enroll".',
+  'binding-changed':
+    'While the upstream was answering, the caller lost all the streams that the call was sent for. It can call again.',
   'store-unusable':
     'The binding store could not be read or failed verification, so every request is denied. ' +
     'Run "rowfence identity verify", then restore the store or its connection.',
@@ -78,4 +80,22 @@ export class Denial {
     this.cause = cause;
     this.detail = detail;
   }
+}
+
+/** The upstream failed. It gets a ref like a denial, but the caller is told that it was no refusal. */
+export class UpstreamFailure extends Denial {
+  readonly status: number;
+  readonly headers: Readonly<Record<string, string>>;
+
+  constructor(status: number, reason: string, headers: Readonly<Record<string, string>> = {}) {
+    super('upstream-error', { reason });
+    this.status = status;
+    this.headers = headers;
+  }
+}
+
+/** Gives a rule's decision, or throws its denial, which the exchange then answers. */
+export function allowed<T>(decision: T | Denial): T {
+  if (decision instanceof Denial) throw decision;
+  return decision;
 }

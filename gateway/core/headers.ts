@@ -1,6 +1,8 @@
 export type ReceivedHeaders = Readonly<Record<string, string | string[] | undefined>>;
 export type Headers = Record<string, string>;
 
+export const JSON_TYPE = 'application/json';
+
 const TRACING = ['traceparent', 'tracestate'];
 const WEBSOCKET = ['key', 'version', 'accept', 'protocol', 'extensions'].map((name) => `sec-websocket-${name}`);
 /** Only a route that is not inspected carries bodies as they are. */
@@ -25,13 +27,13 @@ export class HeaderAllowlist {
 
   constructor(forwardHeaders: readonly string[]) {
     this.#allowed = new Map(
-      Object.entries(ALLOWED).map(([way, names]) => [way, new Set([...names, ...forwardHeaders])]),
+      Object.entries(ALLOWED).map(([list, names]) => [list, new Set([...names, ...forwardHeaders])]),
     );
   }
 
   /** `sliceHeaders` never cross, in any spelling. Nor does a session id, which the MCP front end seals or opens. */
-  pick(way: keyof typeof ALLOWED, received: ReceivedHeaders, sliceHeaders: ReadonlySet<string>): Headers {
-    const allowed = this.#allowed.get(way);
+  pick(list: keyof typeof ALLOWED, received: ReceivedHeaders, sliceHeaders: ReadonlySet<string>): Headers {
+    const allowed = this.#allowed.get(list);
     const picked: Headers = {};
     for (const name in received) {
       const value = allowed?.has(name) || isMcpHeader(name) ? received[name] : undefined;

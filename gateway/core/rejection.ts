@@ -25,3 +25,8 @@ export class Rejection {
     this.rpcCode = rpcCode ?? (status === 503 ? RPC_CODES.internal : RPC_CODES.invalid);
   }
 }
+
+export const OLD_TRANSPORT = new Rejection(
+  400,
+  'The HTTP+SSE transport of MCP 2024-11-05 is not supported. Use Streamable HTTP.',
+);

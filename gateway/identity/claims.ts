@@ -1,6 +1,6 @@
 import type { IssuerSettings } from '../config/settings.ts';
-import type { Caller } from '../core/access/caller.ts';
 import { isBranch } from '../core/access/names.ts';
+import type { Caller } from '../core/access/principal.ts';
 import { Denial } from '../core/denial.ts';
 import { anyOf, rejection, shown } from './rejection.ts';
 

@@ -1,10 +1,10 @@
 import { InputError } from '../config/input-error.ts';
+import type { Report } from '../config/settings.ts';
 import type { Clock } from './clock.ts';
 import { type KeySet, USABLE_KEYS } from './key-set.ts';
 import type { KeySource } from './key-source.ts';
 
 /** Writes one line to the operator's log. */
-export type Report = (message: string, fields: object) => void;
 
 /** `refreshMs` is the time between loads; `cooldownMs` the least time between two that tokens bring about. */
 const REMOTE_PACE = { refreshMs: 300_000, cooldownMs: 5000 };

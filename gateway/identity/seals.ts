@@ -1,6 +1,5 @@
 import { createCipheriv, createHmac, createSecretKey, hkdfSync, type KeyObject, timingSafeEqual } from 'node:crypto';
-
-export type SealKind = 'session' | 'event' | 'task' | 'request-state' | 'request-id';
+import type { Sealer, SealKind } from '../core/mcp/handles.ts';
 
 const VERSION = 'v1.';
 const TAG_BYTES = 16;
@@ -10,7 +9,7 @@ const TAG_BYTES = 16;
  * kind, the owner and the content is both the tag and the counter block that encrypts the content. So equal inputs
  * give equal seals, which clients that compare task ids need, and a seal shows only the length of its content.
  */
-export class Seals {
+export class Seals implements Sealer {
   readonly #tagKey: KeyObject;
   readonly #cipherKey: KeyObject;
 

@@ -1,10 +1,10 @@
 import { LRUCache } from 'lru-cache';
-import type { IssuerSettings, Settings } from '../config/settings.ts';
-import type { Caller } from '../core/access/caller.ts';
+import type { IssuerSettings, Report, Settings } from '../config/settings.ts';
+import type { Caller } from '../core/access/principal.ts';
 import { Denial } from '../core/denial.ts';
 import { readCaller } from './claims.ts';
 import { type Clock, SYSTEM_CLOCK } from './clock.ts';
-import { IssuerKeys, type Report } from './issuer-keys.ts';
+import { IssuerKeys } from './issuer-keys.ts';
 import type { KeySet } from './key-set.ts';
 import { keySourceOf } from './key-source.ts';
 import { anyOf, rejection, shown } from './rejection.ts';

@@ -1,3 +1,4 @@
+import { Denial } from '../core/denial.ts';
 import { Rejection } from '../core/rejection.ts';
 
 /** One request's share of the budget. */
@@ -40,4 +41,41 @@ export class BufferBudget {
       },
     };
   }
+}
+
+/** An answer's body under the size limit and the budget. Once it has been read to its end, it can be read again. */
+export class HeldBody implements AsyncIterable<Buffer> {
+  readonly #source: AsyncIterator<Buffer>;
+  readonly #limit: number;
+  readonly #lease: Lease;
+  readonly #chunks: Buffer[] = [];
+  #bytes = 0;
+
+  constructor(source: AsyncIterable<Buffer>, limit: number, lease: Lease) {
+    this.#source = source[Symbol.asyncIterator]();
+    this.#limit = limit;
+    this.#lease = lease;
+  }
+
+  // An async generator would cost several promises for each chunk.
+  [Symbol.asyncIterator](): AsyncIterator<Buffer> {
+    const source = this.#source;
+    let at = 0;
+    const next = () => {
+      const value = this.#chunks[at++];
+      return value ? Promise.resolve({ value }) : source.next().then(this.#charge);
+    };
+    return { next, return: source.return?.bind(source) };
+  }
+
+  readonly #charge = (step: IteratorResult<Buffer>) => {
+    if (step.done) return step;
+    this.#bytes += step.value.length;
+    if (this.#bytes > this.#limit) {
+      throw new Denial('response-too-large', { reason: `the body is larger than ${this.#limit} bytes` });
+    }
+    this.#lease.hold(this.#bytes);
+    this.#chunks.push(step.value);
+    return step;
+  };
 }

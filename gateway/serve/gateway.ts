@@ -2,24 +2,22 @@ import type { Server, ServerResponse } from 'node:http';
 import { sealSecret } from '../config/keys.ts';
 import type { Settings } from '../config/settings.ts';
 import { Denial } from '../core/denial.ts';
-import { McpEndpoint } from '../core/mcp/endpoint.ts';
+import { McpMemory } from '../core/mcp/call.ts';
 import type { Policy } from '../core/policy/policy.ts';
-import { Rejection } from '../core/rejection.ts';
+import { Principals } from '../identity/principals.ts';
 import { Seals } from '../identity/seals.ts';
 import { TokenVerifier } from '../identity/token-verifier.ts';
-import { Door } from '../proxy/http/door.ts';
-import { HttpOutlet } from '../proxy/http/http-outlet.ts';
-import { createListener, listen, type Request } from '../proxy/http/listener.ts';
-import { readTarget } from '../proxy/http/request-target.ts';
-import { type OpenStages, openStages } from '../proxy/open-stages.ts';
-import { Principals } from '../proxy/principals.ts';
-import { Visit } from '../proxy/visit.ts';
+import { exchange } from '../proxy/exchange.ts';
+import { BlindProxy } from '../proxy/http/blind-proxy.ts';
+import { HttpFrontEnd, type Listener, siteOf } from '../proxy/http/front-end.ts';
+import { createListener, type Incoming, listen } from '../proxy/http/listener.ts';
+import { openShared, type Shared } from '../proxy/parts.ts';
 import type { BindingStore } from '../store/bindings/binding-store.ts';
 import { openBindingStore } from '../store/bindings/open-store.ts';
 import { LivePolicy } from './live-policy.ts';
 import type { Logs } from './logs.ts';
 import { Metrics } from './metrics.ts';
-import { OpenVisits } from './open-visits.ts';
+import { OpenRequests } from './open-requests.ts';
 import { DRAINING, type Service } from './service.ts';
 import { droppedLines, readiness, type Snapshot } from './snapshots.ts';
 
@@ -27,24 +25,25 @@ import { droppedLines, readiness, type Snapshot } from './snapshots.ts';
 const NO_ANSWER = 499;
 
 interface Parts {
-  readonly stages: OpenStages;
+  readonly settings: Settings;
+  readonly shared: Shared;
   readonly tokens: TokenVerifier;
   readonly store: BindingStore;
   readonly policy: LivePolicy;
   readonly metrics: Metrics;
   readonly logs: Logs;
-  readonly door: Door;
+  readonly listener: Listener;
 }
 
 /** One serving process, put together. */
 export class Gateway implements Service {
   readonly #parts: Parts;
-  readonly #server: Server<typeof Request>;
-  readonly #visits = new OpenVisits();
+  readonly #server: Server<typeof Incoming>;
+  readonly #requests = new OpenRequests();
 
   private constructor(parts: Parts) {
     this.#parts = parts;
-    this.#server = createListener(parts.stages.settings, (request, response) => this.#handle(request, response));
+    this.#server = createListener(parts.settings, (request, response) => this.#handle(request, response));
   }
 
   /** Loads and opens everything, and listens nowhere yet. */
@@ -62,12 +61,13 @@ export class Gateway implements Service {
       }
     });
     metrics.expect(policy.rulebook.policy);
-    const mcp = new McpEndpoint(settings, new Seals(sealSecret(settings)));
+    const mcp = new McpMemory(new Seals(sealSecret(settings)), settings.limits.upstreamTimeoutMs);
     const tokens = await TokenVerifier.open(settings, report);
     const store = await openBindingStore(settings);
-    const stages = await openStages(settings, report);
-    const door = new Door(settings, tokens, new Principals(store), mcp);
-    return new Gateway({ stages, tokens, store, policy, metrics, logs, door });
+    const shared = await openShared(settings, report, metrics);
+    const [principals, site, blindProxy] = [new Principals(store), siteOf(settings), new BlindProxy(settings.upstream)];
+    const listener = { settings, shared, tokens, principals, mcp, site, blindProxy };
+    return new Gateway({ settings, shared, tokens, store, policy, metrics, logs, listener });
   }
 
   get policy(): Policy {
@@ -79,9 +79,9 @@ export class Gateway implements Service {
   }
 
   async listen(): Promise<string> {
-    const { settings, report } = this.#parts.stages;
+    const { settings, logs } = this.#parts;
     const address = await listen(this.#server, settings.listen, 'listen');
-    this.#server.on('error', ({ message }) => report('a connection could not be accepted', { problem: message }));
+    this.#server.on('error', ({ message }) => logs.report('a connection could not be accepted', { problem: message }));
     return `${settings.tls ? 'https' : 'http'}://${address}`;
   }
 
@@ -90,53 +90,53 @@ export class Gateway implements Service {
   }
 
   async problems(): Promise<string[]> {
-    if (this.#visits.draining) return [DRAINING];
-    const { store, stages, tokens } = this.#parts;
+    if (this.#requests.draining) return [DRAINING];
+    const { store, shared, tokens } = this.#parts;
     const grants = await store.current();
     const byPart = {
       store: grants instanceof Denial ? (grants.detail.reason ?? grants.cause) : undefined,
-      ledger: stages.ledger.problem(),
+      ledger: shared.ledger.problem(),
       keys: tokens.problem(),
     };
     return Object.entries(byPart).flatMap(([part, problem]) => (problem ? `${part}: ${problem}` : []));
   }
 
   async metrics(): Promise<Snapshot[]> {
-    const { metrics, store, stages, logs } = this.#parts;
+    const { metrics, store, shared, logs } = this.#parts;
     const ready = (await this.problems()).length === 0;
-    const readings = { policy: this.policy, store: store.head(), bufferedBytes: stages.budget.held };
-    return [
-      [...(await metrics.snapshot(readings, this.#visits.all)), ...droppedLines(logs.dropped), ...readiness(ready)],
-    ];
+    const readings = {
+      policy: this.policy,
+      store: store.head(),
+      bufferedBytes: shared.budget.held,
+      openRequests: this.#requests.size,
+    };
+    return [[...(await metrics.snapshot(readings)), ...droppedLines(logs.dropped), ...readiness(ready)]];
   }
 
   async close(): Promise<void> {
-    const { stages, tokens, store } = this.#parts;
+    const { settings, shared, tokens, store } = this.#parts;
     this.#server.close();
-    await this.#visits.drain(stages.settings.shutdownGraceMs);
-    await Promise.all([stages.close(), tokens.close(), store.close()]);
+    await this.#requests.drain(settings.shutdownGraceMs);
+    await Promise.all([shared.close(), tokens.close(), store.close()]);
   }
 
-  async #handle(request: Request, response: ServerResponse): Promise<void> {
-    const { stages, policy, door, metrics, logs } = this.#parts;
+  async #handle(request: Incoming, response: ServerResponse): Promise<void> {
+    const { shared, policy, listener, metrics, logs } = this.#parts;
     const startedAt = performance.now();
-    const { rulebook } = policy;
-    const target = readTarget(request.url ?? '');
-    const isMcp = !(target instanceof Rejection) && target.path === rulebook.policy.mcpPath;
-    const outlet = new HttpOutlet(response, stages.settings.limits.requestTimeoutMs);
-    const visit = new Visit(stages, rulebook, request.headers, outlet, isMcp);
-    this.#visits.add(visit, outlet);
-    const closed = outlet.closed().then(() => visit.stop());
+    const front = new HttpFrontEnd(listener, policy.rulebook, request, response);
+    const { outlet, lifetime } = front;
+    this.#requests.add(front);
+    const closed = outlet.closed().then(() => lifetime.stop());
 
-    await visit.run(() => door.serve(visit, { request, response, outlet, target }));
+    const outcome = await exchange(shared, front);
     // What was held for the answer counts against the budget until the caller has taken it.
     await closed;
-    visit.release();
+    lifetime.free();
     const ms = performance.now() - startedAt;
-    await stages.turns.next();
-    this.#visits.delete(visit);
-    const status = visit.switched ? 101 : response.headersSent ? response.statusCode : NO_ANSWER;
-    metrics.request(visit, status, ms);
-    logs.request(request, visit, status, ms);
+    await shared.batch.join();
+    this.#requests.delete(front);
+    const status = lifetime.switched ? 101 : response.headersSent ? response.statusCode : NO_ANSWER;
+    metrics.request(outcome, status, lifetime.standing ? undefined : ms);
+    logs.request(request, outcome, status, ms);
   }
 }

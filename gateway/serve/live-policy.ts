@@ -1,26 +1,26 @@
 import { readFileSync, statSync } from 'node:fs';
-import { loadPolicy } from '../config/policy-file.ts';
+import { loadRulebook } from '../config/policy-file.ts';
 import type { Settings } from '../config/settings.ts';
 import type { Policy } from '../core/policy/policy.ts';
-import { Rulebook } from '../core/policy/rulebook.ts';
+import type { Rulebook } from '../core/policy/rulebook.ts';
 
 const POLL_MS = 200;
 
 /** The policy in force. It follows its file; a bad file leaves the last good policy in place. */
 export class LivePolicy {
   rulebook: Rulebook;
-  readonly #file: string;
+  readonly #settings: Settings;
   readonly #onReload: (outcome: Policy | Error) => void;
   #loaded: string;
   #seen: string;
   /** The system failed the last read, for want of a file descriptor perhaps. That can pass with no change to the file. */
   #unread = false;
 
-  constructor({ policy, limits }: Settings, onReload: (outcome: Policy | Error) => void) {
-    this.#file = policy;
+  constructor(settings: Settings, onReload: (outcome: Policy | Error) => void) {
+    this.#settings = settings;
     this.#onReload = onReload;
     this.#loaded = this.#seen = this.#signature();
-    this.rulebook = new Rulebook(loadPolicy(policy), limits.depth);
+    this.rulebook = loadRulebook(settings);
     // A watch on the file would miss the symlink swap by which Kubernetes changes a ConfigMap.
     setInterval(() => this.#poll(), POLL_MS).unref();
   }
@@ -29,7 +29,7 @@ export class LivePolicy {
     this.#loaded = this.#signature();
     this.#unread = false;
     try {
-      this.rulebook = new Rulebook(loadPolicy(this.#file), this.rulebook.maxDepth);
+      this.rulebook = loadRulebook(this.#settings);
     } catch (error) {
       this.#unread = 'syscall' in (error as Error);
       this.#onReload(error as Error);
@@ -47,7 +47,7 @@ export class LivePolicy {
 
   #isReadable(): boolean {
     try {
-      readFileSync(this.#file);
+      readFileSync(this.#settings.policy);
       return true;
     } catch {
       return false;
@@ -56,7 +56,7 @@ export class LivePolicy {
 
   #signature(): string {
     try {
-      const { ino, size, ctimeMs } = statSync(this.#file);
+      const { ino, size, ctimeMs } = statSync(this.#settings.policy);
       return `${ino} ${size} ${ctimeMs}`;
     } catch {
       return 'unreadable';

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { type Logger, pino } from 'pino';
-import type { Report } from '../proxy/stages.ts';
-import type { Visit } from '../proxy/visit.ts';
+import type { Report } from '../config/settings.ts';
+import type { Outcome } from '../proxy/front-end.ts';
 import { LineSink } from './line-sink.ts';
 
 /** How much of a path or a tool's name is logged. The caller chose it. */
@@ -21,23 +21,22 @@ export class Logs {
   }
 
   /** Tokens, queries and bodies are never logged. */
-  request({ method, url = '' }: IncomingMessage, visit: Visit, status: number, ms: number): void {
-    const { caller } = visit;
-    const last = visit.recorded.at(-1);
+  request({ method, url = '' }: IncomingMessage, outcome: Outcome, status: number, ms: number): void {
+    const { caller, recorded } = outcome;
     this.#requests.info({
       method,
       path: url.slice(0, MAX_TEXT).split('?')[0],
       status,
       ms: Math.round(ms * 100) / 100,
-      tool: visit.tool?.slice(0, MAX_TEXT),
+      tool: outcome.tool?.slice(0, MAX_TEXT),
       tenant: caller?.tenant,
       issuer: caller?.issuer,
       subject: caller?.subject,
       actor: caller?.actor,
-      ref: last?.ref,
-      cause: last?.cause,
-      shadow: last?.shadow || undefined,
-      trace_id: visit.traceId,
+      ref: recorded?.ref,
+      cause: recorded?.cause,
+      shadow: recorded?.shadow || undefined,
+      trace_id: outcome.traceId,
     });
   }
 

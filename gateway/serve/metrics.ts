@@ -1,6 +1,7 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
-import type { Policy } from '../core/policy/policy.ts';
-import type { Visit } from '../proxy/visit.ts';
+import { type Policy, rulesOf } from '../core/policy/policy.ts';
+import type { Recorded } from '../proxy/denial/denier.ts';
+import type { Outcome } from '../proxy/front-end.ts';
 import type { Snapshot } from './snapshots.ts';
 
 /** The `tool` of a request for something that the policy does not name, or that was refused before it was read. */
@@ -12,6 +13,7 @@ export interface Readings {
   readonly policy: Policy;
   readonly store: { readonly rows: number; readonly hash: string };
   readonly bufferedBytes: number;
+  readonly openRequests: number;
 }
 
 /** One process's metrics. Every label's value comes from the policy or the gateway, never from a caller. */
@@ -35,7 +37,6 @@ export class Metrics {
   readonly #rows = this.#gauge('store_rows', 'Binding rows verified.', 'min');
   readonly #buffered = this.#gauge('buffered_bytes', 'Bytes held under limits.buffered_bytes.', 'sum');
   readonly #open = this.#gauge('open_requests', 'Requests, streams and sockets in progress.', 'sum');
-  readonly #counted = new WeakSet<object>();
 
   constructor() {
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 });
@@ -43,27 +44,34 @@ export class Metrics {
   }
 
   /** Starts each rule's violations at zero: `increase()` cannot see the first step of a series. */
-  expect({ tools, prompts, resources }: Policy): void {
-    for (const { name, shadow } of [...tools.values(), ...prompts.values(), ...resources.map(({ rule }) => rule)]) {
+  expect(policy: Policy): void {
+    for (const { name, shadow } of rulesOf(policy)) {
       this.#violations.inc({ tool: name, shadow: String(shadow) }, 0);
     }
   }
 
-  request(visit: Visit, status: number, ms: number): void {
-    const tool = visit.ruleName ?? OTHER;
+  /** A standing stream has no duration. */
+  request({ ruleName: tool = OTHER }: Outcome, status: number, ms: number | undefined): void {
     this.#requests.inc({ tool, status });
-    if (!visit.standing) this.#duration.observe({ tool }, ms / 1000);
-    this.#catchUp(visit);
+    if (ms !== undefined) this.#duration.observe({ tool }, ms / 1000);
+  }
+
+  recorded({ cause, shadow, overran }: Recorded, tool = OTHER): void {
+    if (!shadow) this.#denials.inc({ tool, cause });
+    if (cause === 'boundary-violation') this.#violations.inc({ tool, shadow: String(shadow) });
+    if (overran && cause !== 'upstream-error') this.#overran.inc();
+  }
+
+  inspected(bytes: number): void {
+    this.#inspected.inc(bytes);
   }
 
   reload(result: 'ok' | 'failed'): void {
     this.#reloads.inc({ result });
   }
 
-  snapshot({ policy, store, bufferedBytes }: Readings, open: readonly Visit[]): Promise<Snapshot> {
-    // A stream can stay open for hours, and a violation in it should not wait for its end.
-    for (const visit of open) this.#catchUp(visit);
-    this.#open.set(open.length);
+  snapshot({ policy, store, bufferedBytes, openRequests }: Readings): Promise<Snapshot> {
+    this.#open.set(openRequests);
     this.#policy.reset();
     this.#policy.set({ hash: policy.hash }, 1);
     this.#store.reset();
@@ -71,21 +79,6 @@ export class Metrics {
     this.#rows.set(store.rows);
     this.#buffered.set(bufferedBytes);
     return this.#registry.getMetricsAsJSON();
-  }
-
-  /** Counts what has happened in a request since it was last looked at. */
-  #catchUp(visit: Visit): void {
-    const tool = visit.ruleName ?? OTHER;
-    this.#inspected.inc(visit.inspectedBytes);
-    visit.inspectedBytes = 0;
-    for (const record of visit.recorded) {
-      if (this.#counted.has(record)) continue;
-      this.#counted.add(record);
-      const { cause, shadow, overran } = record;
-      if (!shadow) this.#denials.inc({ tool, cause });
-      if (cause === 'boundary-violation') this.#violations.inc({ tool, shadow: String(shadow) });
-      if (overran && cause !== 'upstream-error') this.#overran.inc();
-    }
   }
 
   #counter(name: string, help: string, ...labelNames: string[]): Counter {

@@ -1,7 +1,7 @@
 import { compile, parse, pathToRegexp } from 'path-to-regexp';
 import type { Json } from '../core/json.ts';
 import type { Route } from '../core/policy/route.ts';
-import { readTarget } from '../proxy/http/request-target.ts';
+import { readTarget } from '../core/request/request.ts';
 
 type Values = ReadonlyMap<string, Json>;
 

@@ -46,18 +46,24 @@ test('code that authorizes without a principal, or releases unchecked bytes, doe
     handmade: `authorize(rulebook, { kind: 'tenant', tenant: '', classes: [], slice: new Slice([]) }, call);`,
     caller: 'authorize(rulebook, caller, call);',
     unscoped: 'tenantPrincipal(caller, rulebook.policy, grants);',
-    bytes: `outlet.answer(200, {}, { ...Inspected.own(''), chunks: [Buffer.from('{}')] });`,
+    bytes: `outlet.release({ ...verdict, body: Checked.own('') });`,
+    verdict: `outlet.release({ kind: 'whole', status: 200, headers: {}, body: Checked.own('') });`,
+    permit: `transport.send({ ...permit, request: { ...permit.request, path: '/other' } });`,
+    issued: 'transport.send(permit); outlet.release(verdict);',
   };
   const from = (path) => JSON.stringify(join(ROOT, 'gateway', path));
   for (const [name, code] of Object.entries(files)) {
     rig.site.write(
       `${name}.mts`,
-      `import { Inspected } from ${from('core/answer/inspected.ts')};
+      `import { Checked } from ${from('core/answer/checked.ts')};
        import { authorize } from ${from('core/request/authorize.ts')};
        import { type Principal, tenantPrincipal } from ${from('core/access/principal.ts')};
        import { Slice } from ${from('core/access/slice.ts')};
-       declare const outlet: import(${from('proxy/outlet.ts')}).Outlet;
-       declare const caller: import(${from('core/access/caller.ts')}).Caller;
+       declare const outlet: import(${from('proxy/front-end.ts')}).Outlet;
+       declare const transport: import(${from('proxy/parts.ts')}).Transport;
+       declare const permit: import(${from('core/permit.ts')}).Permit;
+       declare const verdict: import(${from('core/verdict.ts')}).EventVerdict;
+       declare const caller: import(${from('core/access/principal.ts')}).Caller;
        declare const rulebook: Parameters<typeof authorize>[0], call: Parameters<typeof authorize>[2];
        declare const grants: Parameters<typeof tenantPrincipal>[3];
        ${code}`,
@@ -77,7 +83,14 @@ test('code that authorizes without a principal, or releases unchecked bytes, doe
     (error) => error,
   );
   const failing = new Set(Array.from(stdout.matchAll(/^(\S+)\(\d+,\d+\): error/gm), ([, file]) => file));
-  expect([...failing].sort()).toEqual(['bytes.mts', 'caller.mts', 'handmade.mts', 'unscoped.mts']);
+  expect([...failing].sort()).toEqual([
+    'bytes.mts',
+    'caller.mts',
+    'handmade.mts',
+    'permit.mts',
+    'unscoped.mts',
+    'verdict.mts',
+  ]);
 });
 
 test('"stdio" answers every line, as the operator, and survives bad ones', async () => {

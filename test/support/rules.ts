@@ -2,9 +2,9 @@ import { compilePolicy } from '../../gateway/config/policy-file.ts';
 import { policySchema } from '../../gateway/config/policy-schema.ts';
 import { parseGrant } from '../../gateway/core/access/names.ts';
 import { Json } from '../../gateway/core/json.ts';
+import { imaginedPrincipal } from '../../gateway/core/operator.ts';
 import { Rulebook } from '../../gateway/core/policy/rulebook.ts';
 import { jsonArguments } from '../../gateway/core/request/arguments.ts';
-import { imaginedPrincipal } from '../../gateway/tools/review/dry-run.ts';
 
 /** The rules of a policy with the classes `open` and `closed`, for tests that need no gateway. */
 export function rulebookOf(policy) {

@@ -1,17 +1,15 @@
 import type { Command } from 'commander';
 import { InputError } from '../../config/input-error.ts';
-import { loadPolicy } from '../../config/policy-file.ts';
+import { loadRulebook } from '../../config/policy-file.ts';
 import { loadSettings } from '../../config/settings-file.ts';
 import { formatGrant } from '../../core/access/names.ts';
 import { tenantPrincipal } from '../../core/access/principal.ts';
 import { ADVICE, Denial } from '../../core/denial.ts';
 import { Json } from '../../core/json.ts';
-import { Rulebook } from '../../core/policy/rulebook.ts';
-import { jsonArguments } from '../../core/request/arguments.ts';
-import { authorize } from '../../core/request/authorize.ts';
 import { bindingHolder } from '../../store/bindings/enrolment.ts';
 import { openBindingStore } from '../../store/bindings/open-store.ts';
 import { type Chain, chainsOf } from '../../tools/review/chains.ts';
+import { dryRun } from '../../tools/review/dry-run.ts';
 import { explained, issuerOption, subjectOption } from '../identity/flags.ts';
 import { branch, configOption, jsonOption, stream, withExample } from '../options.ts';
 import { printable, printJson } from '../output.ts';
@@ -71,7 +69,7 @@ async function run(options: ExplainOptions): Promise<void> {
 
 async function explain(options: ExplainOptions): Promise<Explanation> {
   const settings = loadSettings(options.config);
-  const rulebook = new Rulebook(loadPolicy(settings.policy), settings.limits.depth);
+  const rulebook = loadRulebook(settings);
   const given = Json.parse(options.arguments, rulebook.maxDepth);
   if ('problem' in given || !given.isObject) {
     throw new InputError(`--arguments ${'problem' in given ? given.problem : 'is no object'}. Give a JSON object.`);
@@ -94,10 +92,9 @@ async function explain(options: ExplainOptions): Promise<Explanation> {
   );
   if (principal instanceof Denial) return { ...denied(principal), classes, scopes, slice: [] };
 
-  const targets = rulebook.named('tool', options.tool);
-  const permit = authorize(rulebook, principal, { targets, arguments: jsonArguments(given), carrier: 'json' });
+  const { permit, denial } = await dryRun(rulebook, principal, options.tool, given);
   return {
-    ...(permit instanceof Denial ? denied(permit) : { decision: 'allow', headers: Object.fromEntries(permit.headers) }),
+    ...(denial ? denied(denial) : { decision: 'allow', headers: Object.fromEntries(permit?.decision.headers ?? []) }),
     classes: principal.classes,
     scopes,
     slice: chainsOf(principal.slice, grants.binding(issuer, subject)?.grants ?? [], grants.roles),

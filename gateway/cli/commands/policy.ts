@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import { InputError } from '../../config/input-error.ts';
-import { compileSlice, loadPolicy } from '../../config/policy-file.ts';
+import { loadPolicy, NO_POLICY } from '../../config/policy-file.ts';
 import { DEFAULT_MCP_PATH } from '../../config/policy-references.ts';
 import { formatProblem } from '../../config/problems.ts';
 import { loadSettings } from '../../config/settings-file.ts';
@@ -8,7 +8,7 @@ import { EVERYTHING } from '../../core/access/names.ts';
 import { Denial } from '../../core/denial.ts';
 import type { Policy } from '../../core/policy/policy.ts';
 import { spellSlice } from '../../core/request/slice-spelling.ts';
-import { type CaseResult, type Outcome, testPolicy } from '../../tools/review/cases.ts';
+import type { CaseResult, Outcome } from '../../tools/review/cases.ts';
 import { diffPolicies } from '../../tools/review/diff/policy-diff.ts';
 import { diffAsMarkdown, diffAsText, isWidened } from '../../tools/review/diff/report.ts';
 import { draftPolicy } from '../../tools/review/scaffold/draft.ts';
@@ -98,6 +98,7 @@ function check(file: string, { json }: JsonFlag): void {
 }
 
 async function test(file: string, casesFile: string, { json }: JsonFlag): Promise<void> {
+  const { testPolicy } = await import('../../tools/review/cases.ts');
   const report = await testPolicy(loadPolicy(file), casesFile);
   if (!report.passed) process.exitCode = 1;
   if (json) {
@@ -132,7 +133,7 @@ function diff(oldFile: string, newFile: string, { json, format, failOnWiden }: D
 
 async function draft(flags: ScaffoldFlags): Promise<void> {
   if (flags.policy) throw new InputError('--policy goes with --check. A draft is printed: redirect it to a file.');
-  const offers = await readOffers(flags, { mcpPath: DEFAULT_MCP_PATH, slice: compileSlice() });
+  const offers = await readOffers(flags, NO_POLICY);
   const text = draftPolicy(offers, flags.mcpPath);
   if (flags.json) printJson({ offers, draft: text });
   else console.log(text);
@@ -158,5 +159,5 @@ async function readOffers(flags: ScaffoldFlags, policy: Pick<Policy, 'mcpPath' |
   }
   // Loaded here, so that the commands that only read files start without an HTTP client.
   const { listOffers } = await import('../../tools/review/scaffold/lists.ts');
-  return listOffers(loadSettings(config), mcpPath, [[policy.slice.header, slice]]);
+  return listOffers(loadSettings(config), mcpPath, new Map([[policy.slice.header, slice]]));
 }

@@ -1,9 +1,39 @@
 import { Denial } from '../denial.ts';
 import type { Policy } from '../policy/policy.ts';
-import type { Caller } from './caller.ts';
-import type { Grants } from './grants.ts';
-import { narrow, reach } from './graph.ts';
+import { narrow, type RoleGrants, reach } from './graph.ts';
+import type { Grant } from './names.ts';
 import { Slice } from './slice.ts';
+
+/** What a verified token says. It names classes, never rows. */
+export interface Caller {
+  readonly issuer: string;
+  /** The value that picks the binding. */
+  readonly subject: string;
+  /** The token's `sub`, which tells apart the people who share a subject. */
+  readonly sub: string | undefined;
+  /** As the token lists them, less the issuer's prefix. The policy may know none of them. */
+  readonly classes: readonly string[];
+  /** A legal branch. */
+  readonly scopePrefix: string | undefined;
+  /** `act.sub`, else `actor`: attribution, not proof. */
+  readonly actor: string | undefined;
+  /** When the token stops being accepted, in milliseconds since the epoch. */
+  readonly expiresAt: number;
+}
+
+export interface Binding {
+  /** The label of the subject's ledger rows. */
+  readonly tenant: string;
+  readonly grants: readonly Grant[];
+}
+
+/** The bindings and role grants in force at one moment: nothing revoked, nothing expired. */
+export interface Grants {
+  /** Changes whenever an answer of this object may have: a row was added, or one expired. */
+  readonly version: number;
+  readonly roles: RoleGrants;
+  binding(issuer: string, subject: string): Binding | undefined;
+}
 
 declare const scoped: unique symbol;
 
@@ -13,12 +43,20 @@ declare const scoped: unique symbol;
  */
 export interface Principal {
   readonly [scoped]: true;
-  readonly kind: 'tenant' | 'guest' | 'operator';
+  readonly kind: 'tenant' | 'guest' | 'operator' | 'anonymous';
   /** The label of its ledger rows. */
   readonly tenant: string;
   readonly classes: readonly string[];
   readonly slice: Slice;
 }
+
+/** A caller with no token, at one of the few places that ask for none. It has no class and no row. */
+export const ANONYMOUS = {
+  kind: 'anonymous',
+  tenant: '',
+  classes: [] as readonly string[],
+  slice: new Slice([]),
+} as Principal;
 
 /** Remembers slices, so that the graph is walked once for each subject, scope and state of the store. */
 export interface SliceMemo {

@@ -45,6 +45,13 @@ export class Slice {
     return this.#listed[rank];
   }
 
+  /** Whether it holds all that `other` does, at no lower a capability. */
+  includes(other: Slice): boolean {
+    return (
+      other === this || CAPABILITIES.every((needs) => other.names(needs).every((name) => this.covers(name, needs)))
+    );
+  }
+
   /** Of two overlapping names keeps the narrower, at the lower capability. */
   intersect(other: Slice): Slice {
     return new Slice([...this.#within(other), ...other.#within(this)]);

@@ -1,4 +1,3 @@
-import type { Lease } from '../../proxy/budget.ts';
 import { Denial } from '../denial.ts';
 
 const [LINE_FEED, RETURN, SPACE, COLON] = [0x0a, 0x0d, 0x20, 0x3a];
@@ -24,7 +23,7 @@ export interface IncomingEvent {
  */
 export class EventSplitter {
   readonly #maxBytes: number;
-  readonly #lease: Lease;
+  readonly #lease: { hold(bytes: number): void };
   readonly #ready: IncomingEvent[] = [];
 
   #isFirstLine = true;
@@ -41,7 +40,7 @@ export class EventSplitter {
   #pieces: Buffer[] = [];
   #dataBytes = 0;
 
-  constructor(maxBytes: number, lease: Lease) {
+  constructor(maxBytes: number, lease: { hold(bytes: number): void }) {
     this.#maxBytes = maxBytes;
     this.#lease = lease;
   }

@@ -1,13 +1,12 @@
 import type { Principal } from '../access/principal.ts';
-import type { Slice } from '../access/slice.ts';
 import type { Rulebook } from '../policy/rulebook.ts';
 import type { Claim } from '../request/authorize.ts';
-import type { WalkRules } from '../walker/walk-rules.ts';
+import type { WalkRules } from '../walker/options.ts';
 
 /** What one answer is held to. */
 export interface Inspection {
-  readonly slice: Slice;
-  readonly maxDepth: number;
+  readonly rulebook: Rulebook;
+  readonly principal: Principal;
   /** One for each rule that the request fell under. The answer must pass them all. */
   readonly walks: readonly { readonly rules: WalkRules; readonly shadow: boolean }[];
   /** The caller holds `*` with no scope, so no row is foreign. */
@@ -25,15 +24,15 @@ export const SYNTAX_ONLY = [
 
 export function inspectionOf(
   rulebook: Rulebook,
-  { slice }: Principal,
+  principal: Principal,
   { uses }: Claim,
   surface: 'body' | 'message',
 ): Inspection {
-  const { maxDepth, watchlists } = rulebook;
-  if (slice.coversEverything('read')) {
+  const { watchlists } = rulebook;
+  if (principal.slice.coversEverything('read')) {
     return {
-      slice,
-      maxDepth,
+      rulebook,
+      principal,
       walks: SYNTAX_ONLY,
       unrestricted: true,
       opaque: true,
@@ -41,8 +40,8 @@ export function inspectionOf(
     };
   }
   return {
-    slice,
-    maxDepth,
+    rulebook,
+    principal,
     walks:
       uses.length > 0
         ? uses.map((use) => ({ rules: watchlists.for(use, surface), shadow: use.rule.shadow }))

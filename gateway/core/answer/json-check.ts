@@ -4,7 +4,7 @@ import type { Denial } from '../denial.ts';
 import type { Member } from '../scanner/outline.ts';
 import { Scanner, type ScanOptions } from '../scanner/scanner.ts';
 import { ByteWalker } from '../walker/byte-walker.ts';
-import type { WalkRules } from '../walker/walk-rules.ts';
+import type { WalkRules } from '../walker/options.ts';
 
 export interface JsonCheckOptions extends ScanOptions {
   /** When given, a violation is reported here (the first hundred are) and the check goes on. */
@@ -60,10 +60,7 @@ export class JsonCheck {
     return undefined;
   }
 
-  /**
-   * After a clean end: the members of the message, in order. Undefined unless it is one object, and when its first
-   * two levels hold more than 4096 members or a key of more than 16 KiB.
-   */
+  /** After a clean end: the outlined members of the message, in order. Undefined unless it is one object. */
   outline(): readonly Member[] | undefined {
     return this.#scanner.isClean() ? this.#scanner.outline() : undefined;
   }

@@ -1,17 +1,17 @@
 import { Denial } from '../denial.ts';
 import type { Json } from '../json.ts';
-import type { Inspected } from './inspected.ts';
+import type { Checked } from './checked.ts';
 import type { Inspection } from './inspection.ts';
 
 /** Throws if a JSON-RPC error's message, or the text of an `isError` result, says that a thing does not exist. */
-export function hideNotFound(answer: Inspected, { notFound }: Inspection): void {
+export function hideNotFound(answer: Checked, { notFound }: Inspection): void {
   const found = notFoundText(answer, 'result', notFound.errorTexts);
   if (found !== undefined) throw new Denial('not-found', { reason: `the error holds "${found}"` });
 }
 
 /** Which of `errorTexts` a message's error holds, if any. A task's notification has its outcome under `params`. */
 export function notFoundText(
-  answer: Inspected,
+  answer: Checked,
   under: 'result' | 'params',
   errorTexts: readonly string[],
 ): string | undefined {

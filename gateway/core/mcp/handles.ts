@@ -1,8 +1,8 @@
-import type { SealKind, Seals } from '../../identity/seals.ts';
-import type { Visit } from '../../proxy/visit.ts';
+import type { Caller } from '../access/principal.ts';
 import { Denial } from '../denial.ts';
 import { Json } from '../json.ts';
 import type { Rule } from '../policy/policy.ts';
+import type { Rulebook } from '../policy/rulebook.ts';
 import type { Use } from '../policy/watchlists.ts';
 import type { Claim } from '../request/authorize.ts';
 import { idKey } from './message.ts';
@@ -10,6 +10,23 @@ import { idKey } from './message.ts';
 /** A seal has to fit in a header. A replay's answer is checked against the whole slice in any case. */
 const MAX_SEALED_NAMES = 8;
 const REPLAYS = 'replays';
+
+export type SealKind = 'session' | 'event' | 'task' | 'request-state' | 'request-id';
+
+/** Encrypts and authenticates content for one kind and one owner. */
+export interface Sealer {
+  seal(kind: SealKind, owner: string, content: readonly string[]): string;
+  open(kind: SealKind, owner: string, sealed: string): string[] | undefined;
+}
+
+export type SealOwner = Pick<Caller, 'issuer' | 'subject' | 'sub'>;
+
+interface Holder {
+  readonly caller: SealOwner | undefined;
+  readonly rulebook: Rulebook;
+  /** The request's `Mcp-Session-Id`. */
+  readonly sealedSession: string | undefined;
+}
 
 /** What a stream's messages answer, and so how they are to be judged. */
 export interface Pending {
@@ -40,18 +57,18 @@ type SealedClaim = [uses: [kind: Rule['kind'], name: string, waivedKeys: string[
 
 /** Seals and opens the upstream's handles for the caller of one request. Opening throws the denial. */
 export class Handles {
-  readonly #seals: Seals;
+  readonly #seals: Sealer;
   readonly #recent: RecentTasks;
-  readonly #visit: Visit;
+  readonly #holder: Holder;
   /** The upstream's own id for the request's session. */
   session: string | undefined;
   #replays = false;
 
-  constructor(seals: Seals, recent: RecentTasks, visit: Visit) {
+  constructor(seals: Sealer, recent: RecentTasks, holder: Holder) {
     this.#seals = seals;
     this.#recent = recent;
-    this.#visit = visit;
-    const sealed = visit.header('mcp-session-id');
+    this.#holder = holder;
+    const sealed = holder.sealedSession;
     if (sealed === undefined) return;
     const [session, mark] = seals.open('session', this.#owner(), sealed) ?? [];
     if (session === undefined) throw new Denial('bad-session');
@@ -61,7 +78,7 @@ export class Handles {
 
   /** Takes the session that the upstream's answer names. */
   sealSession(session: string): string {
-    const known = session === this.session ? this.#visit.header('mcp-session-id') : undefined;
+    const known = session === this.session ? this.#holder.sealedSession : undefined;
     this.session = session;
     return known ?? this.#seals.seal('session', this.#owner(), [session]);
   }
@@ -121,7 +138,7 @@ export class Handles {
   }
 
   #owner(within?: string): string {
-    const { issuer, subject, sub } = this.#visit.identity ?? {};
+    const { issuer, subject, sub } = this.#holder.caller ?? {};
     return JSON.stringify([issuer, subject, sub, within]);
   }
 
@@ -134,7 +151,7 @@ export class Handles {
 
   /** The policy may have changed since the seal was made, so a seal names rules and keys, not their places. */
   #readUse([kind, name, waivedKeys]: SealedClaim[0][number]): Use {
-    const rule = this.#visit.rulebook.rule(kind, name);
+    const rule = this.#holder.rulebook.rule(kind, name);
     if (!rule) throw new Denial('undeclared', { reason: `the handle is of "${name}", which the policy no longer has` });
     return {
       rule,

@@ -10,7 +10,7 @@ const KEPT_CHARACTERS = 16 * 1024 * 1024;
  * with the same id could be handed the first one's answer, and have it checked by the wrong tool's rules.
  */
 export class InFlight {
-  readonly #open = new Map<string, () => Promise<void>>();
+  readonly #open = new Map<string, unknown>();
   /** Requests whose stream ended before their response. The server may be at work on them still. */
   readonly #abandoned: LRUCache<string, string>;
 
@@ -21,20 +21,19 @@ export class InFlight {
     this.#abandoned = new LRUCache({ ttl: upstreamTimeoutMs, maxSize: KEPT_CHARACTERS, sizeCalculation: sizeOf });
   }
 
-  /** Runs a request's exchange with the upstream, with its id taken until {@link answered}. */
-  async holding(session: string, id: Json, purpose: string, exchange: () => Promise<void>): Promise<void> {
+  /** Takes an id until it is {@link answered}. Gives what to call when the request's exchange is over. */
+  take(session: string, id: Json, purpose: string): (wasSent: boolean) => void {
     const key = keyOf(session, id);
     if (this.#open.has(key) || this.#abandoned.has(key)) {
       throw new Rejection(400, 'A request with this id is still in flight on this session. Use a new id.');
     }
-    this.#open.set(key, exchange);
-    this.#lastUse.set(key, purpose);
-    try {
-      await exchange();
-    } finally {
+    const end = (wasSent: boolean) => {
       // Once it was answered, a later request may have taken the id.
-      if (this.#open.get(key) === exchange && this.#open.delete(key)) this.#abandoned.set(key, '');
-    }
+      if (this.#open.get(key) === end && this.#open.delete(key) && wasSent) this.#abandoned.set(key, '');
+    };
+    this.#open.set(key, end);
+    this.#lastUse.set(key, purpose);
+    return end;
   }
 
   /** Whether the id has since gone to a request of another kind, whose answer a replay could then bring. */

@@ -1,11 +1,12 @@
 import type { Principal } from '../access/principal.ts';
+import type { ProtocolKey } from '../answer/checked.ts';
 import { Denial } from '../denial.ts';
 import { Json } from '../json.ts';
 import { pathProblem } from '../policy/path-safety.ts';
 import type { Policy, Rule } from '../policy/policy.ts';
 import type { Rulebook } from '../policy/rulebook.ts';
 import type { Use } from '../policy/watchlists.ts';
-import { admit, authorize } from '../request/authorize.ts';
+import { admit, authorize, inputOf } from '../request/authorize.ts';
 import { filterSchema } from './schema-filter.ts';
 import { Suggestions } from './suggestions.ts';
 
@@ -13,7 +14,7 @@ const SCHEMAS = ['inputSchema', 'outputSchema'];
 
 export interface List {
   /** The member of the result that holds the entries. */
-  readonly key: string;
+  readonly key: ProtocolKey;
   /** Whether no entry could ever be shown, so that the upstream need not be asked. */
   isEmpty(policy: Policy): boolean;
   /** An entry as the caller may see it, if it may. */
@@ -45,8 +46,7 @@ export const LISTS: ReadonlyMap<string, List> = new Map<string, List>([
 export function mayRead(rulebook: Rulebook, principal: Principal, uri: Json | undefined): boolean {
   const text = uri?.string;
   if (text === undefined || pathProblem(text)) return false;
-  const call = { targets: rulebook.resource(text), arguments: [], carrier: 'json' } as const;
-  return !(authorize(rulebook, principal, call) instanceof Denial);
+  return !(authorize(rulebook, principal, inputOf(rulebook.resource(text))) instanceof Denial);
 }
 
 /**

@@ -1,10 +1,9 @@
-import { jsonBody } from '../../proxy/body-text.ts';
-import type { Visit } from '../../proxy/visit.ts';
 import { foldCase } from '../fold-case.ts';
+import type { ReceivedHeaders } from '../headers.ts';
 import type { Json } from '../json.ts';
 import { Rejection, RPC_CODES } from '../rejection.ts';
-import { decodeHeaderValue } from './header-value.ts';
-import { mirroredName } from './mirrored-headers.ts';
+import { jsonBody, type Request } from '../request/request.ts';
+import { decodeHeaderValue, mirroredName } from './mirrored-headers.ts';
 
 export const RELATED_TASK = 'io.modelcontextprotocol/related-task';
 export const PROTOCOL_VERSION = 'io.modelcontextprotocol/protocolVersion';
@@ -34,29 +33,30 @@ const MESSAGE = shape(['jsonrpc', 'id', 'method', 'error'], {
   }),
 });
 
-/** Reads one JSON-RPC message that the upstream cannot take for another. From here on, errors carry its id. */
-export function readMessage(visit: Visit, body: Buffer): ClientMessage {
-  const json = jsonBody(visit, body);
+/** Reads one JSON-RPC message that the upstream cannot take for another, as far as its id. */
+export function readMessage(request: Request, maxDepth: number): ClientMessage {
+  const json = jsonBody(request, maxDepth);
   if (!json.isObject) throw new Rejection(400, 'Send one JSON-RPC message, as an object. Batches are not accepted.');
   refuseLookalikes(json, MESSAGE);
-  const [id, method, params] = [json.get('id'), json.get('method'), json.get('params')];
-  if (method && id) {
-    if (!/^["\d-]/.test(id.raw) || id.raw.length > MAX_ID_LENGTH) {
-      throw new Rejection(400, `"id" must be a string or a number, of at most ${MAX_ID_LENGTH} characters.`);
-    }
-    visit.pendingId = id;
+  const method = json.get('method');
+  const id = method && json.get('id');
+  if (id && (!/^["\d-]/.test(id.raw) || id.raw.length > MAX_ID_LENGTH)) {
+    throw new Rejection(400, `"id" must be a string or a number, of at most ${MAX_ID_LENGTH} characters.`);
   }
+  return { json, method: method?.string, id };
+}
+
+/** The rest of its form, whose errors carry its id. */
+export function requireWellFormed({ json }: ClientMessage, headers: ReceivedHeaders): void {
+  const [method, params] = [json.get('method'), json.get('params')];
   if (json.get('jsonrpc')?.string !== '2.0') throw new Rejection(400, '"jsonrpc" must be "2.0".');
   const isResponse = json.members.has('result') || json.members.has('error');
   if (method ? method.string === undefined || isResponse : !isResponse) {
     throw new Rejection(400, 'A message has either a "method" that is a string, or a "result" or an "error".');
   }
   if (params && !params.isObject && params.raw !== 'null') throw new Rejection(400, '"params" must be an object.');
-
-  const message = { json, method: method?.string, id: visit.pendingId };
-  requireAgreement(visit, 'Mcp-Method', 'mcp-method', message.method);
-  requireAgreement(visit, 'Mcp-Name', 'mcp-name', mirroredName(message.method, params));
-  return message;
+  requireAgreement('Mcp-Method', headers['mcp-method']?.toString(), method?.string);
+  requireAgreement('Mcp-Name', headers['mcp-name']?.toString(), mirroredName(method?.string, params));
 }
 
 /** One spelling for the ids that some server would take for the same one, such as `1`, `1.0` and `"1"`. */
@@ -64,8 +64,7 @@ export function idKey(id: Json): string {
   return id.string ?? String(Number(id.raw));
 }
 
-function requireAgreement(visit: Visit, title: string, header: string, inBody: string | undefined): void {
-  const value = visit.header(header);
+function requireAgreement(title: string, value: string | undefined, inBody: string | undefined): void {
   if (value === undefined || decodeHeaderValue(value) === inBody) return;
   throw new Rejection(400, `The ${title} header disagrees with the body.`, RPC_CODES.headerMismatch);
 }

@@ -1,29 +1,40 @@
-import { allowed, type Visit } from '../../proxy/visit.ts';
 import type { Principal } from '../access/principal.ts';
-import { Denial } from '../denial.ts';
+import { type Asked, askedFor } from '../call.ts';
+import { allowed, Denial } from '../denial.ts';
 import { Json } from '../json.ts';
 import { pathProblem } from '../policy/path-safety.ts';
-import type { Target } from '../policy/rulebook.ts';
+import type { Rulebook } from '../policy/rulebook.ts';
+import type { Use } from '../policy/watchlists.ts';
 import { Rejection } from '../rejection.ts';
 import { jsonArguments } from '../request/arguments.ts';
-import { admit, authorize, type Claim, checkInput, checkRequired, NO_CALL, type Permit } from '../request/authorize.ts';
+import {
+  admit,
+  authorize,
+  type Claim,
+  checkInput,
+  checkRequired,
+  type Decision,
+  type Input,
+  inputOf,
+  NO_CALL,
+} from '../request/authorize.ts';
 import { variablesOf } from '../request/required-names.ts';
-import { AS_TASK, type Handles } from './handles.ts';
+import type { McpRequest } from './call.ts';
+import { AS_TASK } from './handles.ts';
 import { LISTS } from './lists.ts';
-import type { ClientMessage } from './message.ts';
 import { Suggestions } from './suggestions.ts';
 
 /** A message that may go upstream. */
-export interface Decision {
-  readonly principal: Principal;
-  readonly permit: Permit;
+export interface Decided {
+  readonly decision: Decision;
   /** The message to send. */
   readonly json: Json;
   /** See `Pending.about`. */
   readonly about?: string;
 }
 
-type Decide = (visit: Visit, json: Json, handles: Handles) => Promise<Decision>;
+/** Reads one method's message. `decide` then authorizes it, or throws the denial. */
+type Reader = (json: Json, context: McpRequest) => { readonly asked?: Asked; decide(principal: Principal): Decided };
 
 const LIFECYCLE = [
   'initialize',
@@ -37,80 +48,74 @@ const LIFECYCLE = [
   'notifications/tasks/status',
 ];
 
-const METHODS: ReadonlyMap<string, Decide> = new Map<string, Decide>([
-  ...[...LIFECYCLE, ...LISTS.keys()].map((method) => [method, lifecycle] as const),
-  ['tools/call', (visit, json) => call(visit, json, 'tool')],
-  ['prompts/get', (visit, json) => call(visit, json, 'prompt')],
+const READERS: ReadonlyMap<string | undefined, Reader> = new Map<string | undefined, Reader>([
+  // A message with no method is the client's response to the server.
+  ...[undefined, ...LIFECYCLE, ...LISTS.keys()].map((method) => [method, lifecycle] as const),
+  ['tools/call', named('tool')],
+  ['prompts/get', named('prompt')],
   ...['read', 'subscribe', 'unsubscribe'].map((verb) => [`resources/${verb}`, resource] as const),
   ...['get', 'result', 'update', 'cancel'].map((verb) => [`tasks/${verb}`, task] as const),
   ['completion/complete', completion],
   ['subscriptions/listen', listen],
 ]);
 
-/** Authorizes a message by its method, or throws the denial. */
-export async function decide(visit: Visit, { method, json }: ClientMessage, handles: Handles): Promise<Decision> {
-  const decideMethod = method === undefined ? lifecycle : METHODS.get(method);
-  visit.tool = method ?? 'response';
-  if (decideMethod) {
-    visit.ruleName = visit.tool;
-    return decideMethod(visit, json, handles);
-  }
-  await visit.principal();
-  throw new Denial('unknown-method');
+/** Nothing for a method that the gateway cannot check. */
+export function readerOf(method: string | undefined): Reader | undefined {
+  return READERS.get(method);
 }
 
-/** Judges again what an earlier call was allowed on. */
-export async function readmit(visit: Visit, claim: Claim): Promise<Omit<Decision, 'json'>> {
-  if (claim.uses.length > 0) visit.asksFor('', claim.uses);
-  const principal = await visit.principal();
-  return { principal, permit: allowed(admit(visit.rulebook, principal, claim)) };
+/** What a request asks for when it takes up an earlier call. */
+export function askedBy({ uses }: Claim): Asked {
+  return uses.length > 0 ? askedFor('', uses) : {};
 }
 
-async function lifecycle(visit: Visit, json: Json): Promise<Decision> {
-  return { ...(await readmit(visit, NO_CALL)), json };
+function lifecycle(json: Json, { rulebook }: McpRequest): ReturnType<Reader> {
+  return { decide: (principal) => ({ decision: allowed(admit(rulebook, principal, NO_CALL)), json }) };
 }
 
-async function call(visit: Visit, json: Json, kind: 'tool' | 'prompt'): Promise<Decision> {
-  const name = requireString(json, 'params', 'name');
-  const given = jsonArguments(optionalObject(json, 'params', 'arguments'));
-  const targets = visit.rulebook.named(kind, name);
-  visit.asksFor(name, targets);
-  const principal = await visit.principal();
-  const permit = allowed(authorize(visit.rulebook, principal, { targets, arguments: given, carrier: 'json' }));
-  const injected = permit.injected && Json.object(permit.injected.map((each) => [each.name, each.value]));
-  return {
-    principal,
-    permit,
-    json: injected ? json.with(['params', 'arguments'], injected) : json,
-    about: json.get('params', 'task')?.isObject ? AS_TASK : '',
+function named(kind: 'tool' | 'prompt'): Reader {
+  return (json, { rulebook }) => {
+    const name = requireString(json, 'params', 'name');
+    const input = inputOf(rulebook.named(kind, name), optionalObject(json, 'params', 'arguments'));
+    return {
+      asked: askedFor(name, input.targets),
+      decide(principal) {
+        const decision = allowed(authorize(rulebook, principal, input));
+        const injected = decision.injected && Json.object(decision.injected.map((each) => [each.name, each.value]));
+        const about = json.get('params', 'task')?.isObject ? AS_TASK : '';
+        return { decision, json: injected ? json.with(['params', 'arguments'], injected) : json, about };
+      },
+    };
   };
 }
 
-async function resource(visit: Visit, json: Json): Promise<Decision> {
+function resource(json: Json, { rulebook }: McpRequest): ReturnType<Reader> {
   const uri = requireString(json, 'params', 'uri');
-  const targets = resourceTargets(visit, uri);
-  visit.asksFor(uri, targets);
-  const principal = await visit.principal();
-  return { principal, permit: permitResource(visit, principal, targets), json };
+  const input = resourceInput(rulebook, uri);
+  return {
+    asked: askedFor(uri, input.targets),
+    decide: (principal) => ({ decision: allowed(authorize(rulebook, principal, input)), json }),
+  };
 }
 
-async function task(visit: Visit, json: Json, handles: Handles): Promise<Decision> {
+function task(json: Json, { rulebook, handles }: McpRequest): ReturnType<Reader> {
   const { handle, claim } = handles.openTask(requireString(json, 'params', 'taskId'));
-  return { ...(await readmit(visit, claim)), json: json.with(['params', 'taskId'], Json.of(handle)), about: handle };
+  const opened = json.with(['params', 'taskId'], Json.of(handle));
+  return {
+    asked: askedBy(claim),
+    decide: (principal) => ({ decision: allowed(admit(rulebook, principal, claim)), json: opened, about: handle }),
+  };
 }
 
-async function completion(visit: Visit, json: Json): Promise<Decision> {
+function completion(json: Json, { rulebook }: McpRequest): ReturnType<Reader> {
   const isPrompt = requireString(json, 'params', 'ref', 'type') === 'ref/prompt';
   const name = requireString(json, 'params', 'ref', isPrompt ? 'name' : 'uri');
   const about = requireString(json, 'params', 'argument', 'name');
   const context = jsonArguments(optionalObject(json, 'params', 'context', 'arguments'));
-  const targets = visit.rulebook.named(isPrompt ? 'prompt' : 'resource', name);
-  visit.asksFor(name, targets);
-  const principal = await visit.principal();
-  if (targets.length === 0) throw new Denial('undeclared');
-  const uses = targets.map(({ rule }) => ({ rule, waived: [] }));
-  const named = uses.flatMap((use) => {
-    const suggestions = new Suggestions(visit.rulebook, principal.slice, use);
+  const uses = rulebook.named(isPrompt ? 'prompt' : 'resource', name).map(({ rule }) => ({ rule, waived: [] }));
+
+  function namedIn(use: Use, principal: Principal): string[] {
+    const suggestions = new Suggestions(rulebook, principal.slice, use);
     const parts = use.rule.require
       .map(variablesOf)
       .filter((variables) => variables.includes(about))
@@ -119,37 +124,41 @@ async function completion(visit: Visit, json: Json): Promise<Decision> {
     // A name of which one part is being completed cannot be whole yet. Any other must be.
     const require = use.rule.require.filter((template) => !variablesOf(template).includes(about));
     const names = [
-      checkInput(visit.rulebook, principal, use, context),
+      checkInput(rulebook, principal, use, context),
       checkRequired(principal, { ...use.rule, require }, context),
     ].flatMap(allowed);
     if (foreign) throw new Denial('argument-outside-slice', { key: foreign.name, slug: foreign.value.scalar });
     return names;
-  });
-  return { principal, permit: allowed(admit(visit.rulebook, principal, { uses, named })), json, about };
-}
+  }
 
-async function listen(visit: Visit, json: Json, handles: Handles): Promise<Decision> {
-  const resources = stringsOf(json, 'resourceSubscriptions').map((uri) => resourceTargets(visit, uri));
-  const tasks = stringsOf(json, 'taskIds').map((sealed) => handles.openTask(sealed));
-  const { principal, permit } = await readmit(visit, NO_CALL);
-  for (const targets of resources) permitResource(visit, principal, targets);
-  for (const { claim } of tasks) allowed(admit(visit.rulebook, principal, claim));
-  const taskIds = Json.of(tasks.map(({ handle }) => handle));
   return {
-    principal,
-    permit,
-    json: tasks.length > 0 ? json.with(['params', 'notifications', 'taskIds'], taskIds) : json,
+    asked: askedFor(name, uses),
+    decide(principal) {
+      if (uses.length === 0) throw new Denial('undeclared');
+      const claim = { uses, named: uses.flatMap((use) => namedIn(use, principal)) };
+      return { decision: allowed(admit(rulebook, principal, claim)), json, about };
+    },
   };
 }
 
-function resourceTargets({ rulebook }: Visit, uri: string): Target[] {
-  const problem = pathProblem(uri);
-  if (problem) throw new Rejection(400, `The resource URI holds ${problem}.`);
-  return rulebook.resource(uri);
+function listen(json: Json, { rulebook, handles }: McpRequest): ReturnType<Reader> {
+  const resources = stringsOf(json, 'resourceSubscriptions').map((uri) => resourceInput(rulebook, uri));
+  const tasks = stringsOf(json, 'taskIds').map((sealed) => handles.openTask(sealed));
+  const taskIds = Json.of(tasks.map(({ handle }) => handle));
+  return {
+    decide(principal) {
+      const decision = allowed(admit(rulebook, principal, NO_CALL));
+      for (const input of resources) allowed(authorize(rulebook, principal, input));
+      for (const { claim } of tasks) allowed(admit(rulebook, principal, claim));
+      return { decision, json: tasks.length > 0 ? json.with(['params', 'notifications', 'taskIds'], taskIds) : json };
+    },
+  };
 }
 
-function permitResource({ rulebook }: Visit, principal: Principal, targets: readonly Target[]): Permit {
-  return allowed(authorize(rulebook, principal, { targets, arguments: [], carrier: 'json' }));
+function resourceInput(rulebook: Rulebook, uri: string): Input {
+  const problem = pathProblem(uri);
+  if (problem) throw new Rejection(400, `The resource URI holds ${problem}.`);
+  return inputOf(rulebook.resource(uri));
 }
 
 function requireString(json: Json, ...path: string[]): string {

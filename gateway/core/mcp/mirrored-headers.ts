@@ -1,6 +1,18 @@
 import type { Headers } from '../headers.ts';
 import type { Json } from '../json.ts';
-import { encodeHeaderValue } from './header-value.ts';
+
+const WRAPPED = /^=\?base64\?(.*)\?=$/;
+const SAFE = /^[\x21-\x7e](?:[\x20-\x7e]*[\x21-\x7e])?$/;
+
+/** MCP writes a name or an argument into a header as it is, or as `=?base64?…?=` where that is not safe. */
+export function encodeHeaderValue(text: string): string {
+  return SAFE.test(text) && !WRAPPED.test(text) ? text : `=?base64?${Buffer.from(text).toString('base64')}?=`;
+}
+
+export function decodeHeaderValue(value: string): string {
+  const encoded = WRAPPED.exec(value)?.[1];
+  return encoded === undefined ? value : Buffer.from(encoded, 'base64').toString();
+}
 
 /** The parts of a request that revision 2026-07-28 repeats in headers. `inputSchema` is the called tool's. */
 export function mirroredHeaders(method: string, params: Json, inputSchema: Json | undefined): Headers {

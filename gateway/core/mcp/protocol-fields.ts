@@ -1,11 +1,11 @@
-import type { Visit } from '../../proxy/visit.ts';
 import type { Principal } from '../access/principal.ts';
-import type { Change, Inspected } from '../answer/inspected.ts';
-import { inspectionOf } from '../answer/inspection.ts';
+import type { Change, Checked, ProtocolKey } from '../answer/checked.ts';
+import { type Inspection, inspectionOf } from '../answer/inspection.ts';
 import { notFoundText } from '../answer/not-found.ts';
 import { Denial } from '../denial.ts';
 import { Json } from '../json.ts';
 import { pathProblem } from '../policy/path-safety.ts';
+import type { Rulebook } from '../policy/rulebook.ts';
 import { admit } from '../request/authorize.ts';
 import { AS_TASK, type Handles, type Pending } from './handles.ts';
 import { mayRead, shownCompletion, shownSchema } from './lists.ts';
@@ -17,15 +17,15 @@ const CALLS = new Set(['tools/call', 'prompts/get', 'resources/read']);
 
 /** Works out what changes in one checked message of the server's: only ever fields of the protocol. */
 export class ProtocolFields {
-  readonly #visit: Visit;
+  readonly #rulebook: Rulebook;
   readonly #principal: Principal;
   readonly #handles: Handles;
   readonly #pending: Pending;
-  readonly #message: Inspected;
+  readonly #message: Checked;
   readonly #changes: Change[] = [];
 
-  constructor(visit: Visit, principal: Principal, handles: Handles, pending: Pending, message: Inspected) {
-    this.#visit = visit;
+  constructor({ rulebook, principal }: Inspection, handles: Handles, pending: Pending, message: Checked) {
+    this.#rulebook = rulebook;
     this.#principal = principal;
     this.#handles = handles;
     this.#pending = pending;
@@ -47,7 +47,7 @@ export class ProtocolFields {
     const isRestricted = !this.#principal.slice.coversEverything('read');
     if (method === 'resources/read' && isRestricted) this.#refuseForeignContents();
     if (method === 'completion/complete' && isRestricted) {
-      const suggestions = new Suggestions(this.#visit.rulebook, this.#principal.slice, claim.uses[0]);
+      const suggestions = new Suggestions(this.#rulebook, this.#principal.slice, claim.uses[0]);
       this.#change('result', 'completion', (completion) => shownCompletion(completion, about, suggestions));
     }
     this.#change('result', 'requestState', (state) =>
@@ -61,7 +61,7 @@ export class ProtocolFields {
 
   /** For a notification or a request. Nothing, if the message is not to pass. */
   ofMethod(method: string | undefined): Change[] | undefined {
-    const { rulebook } = this.#visit;
+    const rulebook = this.#rulebook;
     if (method === 'notifications/resources/updated') {
       if (!mayRead(rulebook, this.#principal, this.#message.member('params', 'uri'))) return undefined;
     } else if (method?.startsWith('notifications/tasks')) {
@@ -80,7 +80,7 @@ export class ProtocolFields {
     return this.#changes;
   }
 
-  #change(key: string, innerKey: string, change: (value: Json) => Json): void {
+  #change(key: ProtocolKey, innerKey: ProtocolKey, change: (value: Json) => Json): void {
     const member = this.#message.locate(key, innerKey);
     if (!member) return;
     const before = this.#message.read(member);
@@ -93,19 +93,19 @@ export class ProtocolFields {
     const sealed = this.#handles.recentTask(taskId?.scalar ?? '');
     if (sealed === undefined) return undefined;
     const { claim } = this.#handles.openTask(sealed);
-    return admit(this.#visit.rulebook, this.#principal, claim) instanceof Denial ? undefined : Json.of(sealed);
+    return admit(this.#rulebook, this.#principal, claim) instanceof Denial ? undefined : Json.of(sealed);
   }
 
   /** The caller learns of it by polling, and is then denied. */
   #saysNotFound(task: Json): boolean {
     const { claim } = this.#handles.openTask(task.string ?? '');
-    const { notFound } = inspectionOf(this.#visit.rulebook, this.#principal, claim, 'message');
+    const { notFound } = inspectionOf(this.#rulebook, this.#principal, claim, 'message');
     return notFoundText(this.#message, 'params', notFound.errorTexts) !== undefined;
   }
 
   /** One read may give several resources. Those that the policy knows must each be readable. */
   #refuseForeignContents(): void {
-    const { rulebook } = this.#visit;
+    const rulebook = this.#rulebook;
     for (const [index, content] of this.#message.member('result', 'contents')?.items.entries() ?? []) {
       const uri = content.get('uri');
       const isKnown = uri?.string !== undefined && !pathProblem(uri.string) && rulebook.resource(uri.string).length > 0;
@@ -131,6 +131,6 @@ export class ProtocolFields {
   }
 
   #shownForm(schema: Json): Json {
-    return shownSchema(schema, this.#visit.rulebook, this.#principal, this.#pending.claim.uses[0]);
+    return shownSchema(schema, this.#rulebook, this.#principal, this.#pending.claim.uses[0]);
   }
 }

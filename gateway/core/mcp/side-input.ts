@@ -1,16 +1,18 @@
-import { allowed, type Visit } from '../../proxy/visit.ts';
-import { Denial } from '../denial.ts';
+import type { Principal } from '../access/principal.ts';
+import { allowed, Denial } from '../denial.ts';
 import { foldCase } from '../fold-case.ts';
+import type { ReceivedHeaders } from '../headers.ts';
 import { Json } from '../json.ts';
 import type { Rule } from '../policy/policy.ts';
 import { Rejection } from '../rejection.ts';
 import { type Argument, jsonArguments, occurrences, pathArguments } from '../request/arguments.ts';
 import { admit, checkInput, checkRequired } from '../request/authorize.ts';
 import { variablesOf } from '../request/required-names.ts';
-import type { Handles } from './handles.ts';
-import { decodeHeaderValue } from './header-value.ts';
-import { RELATED_TASK } from './message.ts';
-import type { Decision } from './methods.ts';
+import type { McpRequest } from './call.ts';
+import type { Opened } from './handles.ts';
+import { type ClientMessage, RELATED_TASK } from './message.ts';
+import type { Decided } from './methods.ts';
+import { decodeHeaderValue } from './mirrored-headers.ts';
 
 const MIRRORED = /^mcp[-_]param[-_](.*)/;
 
@@ -18,16 +20,39 @@ const MIRRORED = /^mcp[-_]param[-_](.*)/;
  * Deals with what any message may carry besides its arguments: a form that the user filled in, arguments mirrored in
  * headers, a request state and a related task. Gives the message to send, with the upstream's own handles in it.
  */
-export function admitSideInput(visit: Visit, decision: Decision, handles: Handles): Json {
-  const { principal, permit, json } = decision;
-  const input = [...formAnswers(json), ...mirroredArguments(visit)];
+export function admitSideInput(
+  context: McpRequest,
+  principal: Principal,
+  { id }: ClientMessage,
+  { decision, json }: Decided,
+): Json {
+  const { rulebook, request, handles } = context;
+  const input = [...formAnswers(json), ...mirroredArguments(request.headers)];
   if (input.length > 0) {
-    for (const use of permit.uses.length > 0 ? permit.uses : [undefined]) {
-      allowed(checkInput(visit.rulebook, principal, use, input));
+    for (const use of decision.uses.length > 0 ? decision.uses : [undefined]) {
+      allowed(checkInput(rulebook, principal, use, input));
       if (use) allowed(checkRequired(principal, requiredOf(use.rule, input), overlaid(json, input)));
     }
   }
-  return openRelatedTask(visit, { ...decision, json: openRequestState(visit, decision, handles) }, handles);
+  const admitted = ({ handle, claim }: Opened) => allowed(admit(rulebook, principal, claim)) && Json.of(handle);
+
+  let sent = json;
+  const state = json.get('params', 'requestState');
+  if (state && state.raw !== 'null') {
+    const opened = handles.openState(state.string ?? '');
+    if (opened.claim.uses[0]?.rule !== decision.uses[0]?.rule) {
+      throw new Denial('bad-seal', { reason: 'the request state is of another tool' });
+    }
+    sent = json.with(['params', 'requestState'], admitted(opened));
+  }
+
+  const path = [json.members.has('method') ? 'params' : 'result', '_meta', RELATED_TASK];
+  const related = json.get(...path);
+  if (!related) return sent;
+  const task = related.get('taskId')?.string ?? '';
+  // A client may run tasks too, and name those in its responses and notifications.
+  if (!id && !handles.isTask(task)) return sent.with(path, undefined);
+  return sent.with([...path, 'taskId'], admitted(handles.openTask(task)));
 }
 
 /** The part of a rule that this input bears on. */
@@ -60,35 +85,12 @@ function formAnswers(json: Json): Argument[] {
 }
 
 /** CGI-style servers read `-` and `_` in a header's name as the same, so a header counts under each spelling. */
-function mirroredArguments(visit: Visit): Argument[] {
-  return Object.keys(visit.headers).flatMap((header) => {
+function mirroredArguments(headers: ReceivedHeaders): Argument[] {
+  return Object.keys(headers).flatMap((header) => {
     const name = MIRRORED.exec(header)?.[1];
     if (name === undefined) return [];
-    const value = decodeHeaderValue(visit.header(header) ?? '');
+    const value = decodeHeaderValue(headers[header]?.toString() ?? '');
     const spellings = new Set([name, name.replaceAll('-', '_'), name.replaceAll('_', '-')]);
     return pathArguments(Array.from(spellings, (spelling) => [spelling, value]));
   });
-}
-
-function openRequestState(visit: Visit, { principal, permit, json }: Decision, handles: Handles): Json {
-  const sealed = json.get('params', 'requestState');
-  if (!sealed || sealed.raw === 'null') return json;
-  const { handle, claim } = handles.openState(sealed.string ?? '');
-  if (claim.uses[0]?.rule !== permit.uses[0]?.rule) {
-    throw new Denial('bad-seal', { reason: 'the request state is of another tool' });
-  }
-  allowed(admit(visit.rulebook, principal, claim));
-  return json.with(['params', 'requestState'], Json.of(handle));
-}
-
-function openRelatedTask(visit: Visit, { principal, json }: Decision, handles: Handles): Json {
-  const path = [json.members.has('method') ? 'params' : 'result', '_meta', RELATED_TASK];
-  const related = json.get(...path);
-  if (!related) return json;
-  const sealed = related.get('taskId')?.string ?? '';
-  // A client may run tasks too, and name those in its responses and notifications.
-  if (!visit.pendingId && !handles.isTask(sealed)) return json.with(path, undefined);
-  const { handle, claim } = handles.openTask(sealed);
-  allowed(admit(visit.rulebook, principal, claim));
-  return json.with([...path, 'taskId'], Json.of(handle));
 }

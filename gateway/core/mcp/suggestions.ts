@@ -5,7 +5,7 @@ import type { Json } from '../json.ts';
 import type { Rulebook } from '../policy/rulebook.ts';
 import type { Use } from '../policy/watchlists.ts';
 import { fill, variablesOf } from '../request/required-names.ts';
-import type { WalkRules } from '../walker/walk-rules.ts';
+import type { WalkRules } from '../walker/options.ts';
 import { walkText } from '../walker/walker.ts';
 
 /** Judges the values that a server suggests for a tool's arguments and results: in a schema, or as completions. */

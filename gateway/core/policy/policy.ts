@@ -72,8 +72,17 @@ export interface SliceSpelling {
   readonly all: string | undefined;
 }
 
+export function isPublic(entries: readonly Passthrough[]): boolean {
+  return entries.every(({ access }) => access === 'public');
+}
+
 export interface Passthrough {
   readonly route: Route;
   readonly access: 'public' | 'all-streams';
   readonly classes: readonly string[];
+}
+
+/** Every tool, prompt and resource of a policy. */
+export function rulesOf({ tools, prompts, resources }: Policy): Rule[] {
+  return [...tools.values(), ...prompts.values(), ...resources.map(({ rule }) => rule)];
 }

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { foldCase } from '../fold-case.ts';
+import { HeaderAllowlist, type Headers, type ReceivedHeaders } from '../headers.ts';
 import { type Argument, pathArguments } from '../request/arguments.ts';
 import { readingsOf } from './path-safety.ts';
 import type { Passthrough, Policy, Rule } from './policy.ts';
@@ -19,9 +20,11 @@ export class Rulebook {
   readonly watchlists: Watchlists;
   /** Every header that carries a slice under some rule, with `_` read as `-`, as CGI-style servers do. */
   readonly sliceHeaders: ReadonlySet<string>;
+  readonly #allowlist: HeaderAllowlist;
   readonly #namesakes = new Map<Rule, Rule[]>();
 
-  constructor(policy: Policy, maxDepth: number) {
+  constructor(policy: Policy, maxDepth: number, forwardHeaders: readonly string[] = []) {
+    this.#allowlist = new HeaderAllowlist(forwardHeaders);
     this.policy = policy;
     this.maxDepth = maxDepth;
     this.watchlists = new Watchlists(policy);
@@ -38,6 +41,11 @@ export class Rulebook {
       ...policy.resources.map((r) => r.rule),
     ];
     this.sliceHeaders = new Set(['x-stream-slice', ...spellers.map(({ slice }) => slice.header.replaceAll('_', '-'))]);
+  }
+
+  /** The headers that may cross the gateway. */
+  crossing(list: Parameters<HeaderAllowlist['pick']>[0], received: ReceivedHeaders): Headers {
+    return this.#allowlist.pick(list, received, this.sliceHeaders);
   }
 
   /** A rule by the name it has in the policy. */

@@ -1,6 +1,6 @@
 import { foldCase } from '../fold-case.ts';
-import type { WalkRules } from '../walker/walk-rules.ts';
-import type { Policy, Rule } from './policy.ts';
+import type { WalkRules } from '../walker/options.ts';
+import { type Policy, type Rule, rulesOf } from './policy.ts';
 
 /** A rule as it applies to one call: `waived` holds the indexes of its `watch` entries whose `unless` was met. */
 export interface Use {
@@ -61,14 +61,13 @@ export class Watchlists {
   }
 
   #compile(use: Use | undefined, surface: Surface): WalkRules {
-    const { tools, prompts, resources, watch } = this.#policy;
-    const rules = use ? [use.rule] : [...tools.values(), ...prompts.values(), ...resources.map(({ rule }) => rule)];
+    const rules = use ? [use.rule] : rulesOf(this.#policy);
     const otherSide = surface === 'arguments' ? 'response' : 'arguments';
     const watched = rules
       .flatMap((rule) => rule.watch.filter((entry, index) => !(entry.unless && use?.waived.includes(index))))
       .filter((entry) => entry.in !== otherSide)
       .map((entry) => entry.key);
-    const keys = use ? watched : [...watch, ...watched];
+    const keys = use ? watched : [...this.#policy.watch, ...watched];
     const nameKeys = rules.flatMap((rule) => rule.watchNames);
     if (surface === 'arguments') {
       return { keys: new Set(keys.map(foldCase)), nameKeys: new Set(nameKeys.map(foldCase)), ignore: [] };

@@ -1,8 +1,7 @@
 import { isName } from '../access/names.ts';
 import { Denial } from '../denial.ts';
 import { foldCase } from '../fold-case.ts';
-import { MAX_NAME_LENGTH } from '../walker/options.ts';
-import type { WalkRules } from '../walker/walk-rules.ts';
+import { MAX_NAME_LENGTH, type WalkRules } from '../walker/options.ts';
 import { walkText } from '../walker/walker.ts';
 import { type Argument, keysOf } from './arguments.ts';
 

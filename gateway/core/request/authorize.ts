@@ -1,21 +1,27 @@
-import type { Capability } from '../access/names.ts';
+import { CAPABILITIES, type Capability } from '../access/names.ts';
 import type { Principal } from '../access/principal.ts';
 import { Denial } from '../denial.ts';
+import type { Json } from '../json.ts';
 import type { Passthrough, Rule } from '../policy/policy.ts';
 import type { Rulebook, Target } from '../policy/rulebook.ts';
 import type { Use } from '../policy/watchlists.ts';
 import { streamsNamed } from './argument-walk.ts';
-import { type Argument, hasOneOf, occurrences } from './arguments.ts';
+import { type Argument, hasOneOf, jsonArguments, occurrences } from './arguments.ts';
 import { blankBesideName } from './blank-filter.ts';
 import { type Carrier, inject } from './inject.ts';
 import { requiredName } from './required-names.ts';
 import { spellSlice } from './slice-spelling.ts';
 
 /** What MCP and plain HTTP both make of a request. It must satisfy every one of its targets. */
-export interface Call {
+export interface Input {
   readonly targets: readonly Target[];
   readonly arguments: readonly Argument[];
   readonly carrier: Carrier;
+}
+
+/** The input of a call whose arguments are one JSON object, as over MCP. */
+export function inputOf(targets: readonly Target[], given?: Json): Input {
+  return { targets, arguments: jsonArguments(given), carrier: 'json' };
 }
 
 /** What a call was allowed on, so that it can be judged again: at each event of its stream, and on a replay. */
@@ -28,8 +34,8 @@ export interface Claim {
 
 export const NO_CALL: Claim = { uses: [], named: [] };
 
-/** Leave to go upstream. */
-export interface Permit extends Claim {
+/** What the policy makes of a call that it allows. */
+export interface Decision extends Claim {
   /** The slice, as the upstream reads it. */
   readonly headers: ReadonlyMap<string, string>;
   /** The arguments to send, if `inject` changed them. */
@@ -37,15 +43,15 @@ export interface Permit extends Claim {
 }
 
 /** Decides a call. */
-export function authorize(rulebook: Rulebook, principal: Principal, call: Call): Permit | Denial {
-  if (call.targets.length === 0) return new Denial('undeclared');
+export function authorize(rulebook: Rulebook, principal: Principal, input: Input): Decision | Denial {
+  if (input.targets.length === 0) return new Denial('undeclared');
   const uses: Use[] = [];
   const named = new Set<string>();
-  let sent = call.arguments;
+  let sent = input.arguments;
 
-  for (const { rule, parameters } of call.targets) {
-    const all = [...parameters, ...call.arguments];
-    const use = { rule, waived: waivedWatches(rule, all, call.carrier) };
+  for (const { rule, parameters } of input.targets) {
+    const all = [...parameters, ...input.arguments];
+    const use = { rule, waived: waivedWatches(rule, all, input.carrier) };
     const names =
       missingClass(principal, rule.classes) ??
       emptySlice(principal, rule) ??
@@ -55,7 +61,7 @@ export function authorize(rulebook: Rulebook, principal: Principal, call: Call):
     uses.push(use);
 
     if (rule.inject !== undefined) {
-      const injected = injectSlice(rulebook, principal, use, [...parameters, ...sent], call.carrier);
+      const injected = injectSlice(rulebook, principal, use, [...parameters, ...sent], input.carrier);
       if (injected instanceof Denial) return injected;
       sent = injected;
     }
@@ -66,17 +72,18 @@ export function authorize(rulebook: Rulebook, principal: Principal, call: Call):
 
   const headers = sliceHeaders(rulebook, principal, uses);
   if (headers instanceof Denial) return headers;
-  const changed = sent.length !== call.arguments.length || sent.some((each, index) => each !== call.arguments[index]);
+  const changed = sent.length !== input.arguments.length || sent.some((each, index) => each !== input.arguments[index]);
   return { uses, named: [...named], headers, injected: changed ? sent : undefined };
 }
 
 /** Decides what does not depend on arguments: a list entry, a replay, the next event, or a request that is no call. */
-export function admit(rulebook: Rulebook, principal: Principal, { uses, named }: Claim): Permit | Denial {
+export function admit(rulebook: Rulebook, principal: Principal, { uses, named }: Claim): Decision | Denial {
+  if (principal.kind === 'anonymous') return new Denial('token-missing');
   for (const { rule } of uses) {
     const denial = missingClass(principal, rule.classes) ?? emptySlice(principal, rule);
     if (denial) return denial;
   }
-  const needs = uses[0]?.rule.needs ?? 'read';
+  const needs = highestNeed(uses);
   const slug = named.find((name) => !principal.slice.covers(name, needs));
   if (slug !== undefined) return new Denial('argument-outside-slice', { slug });
   const headers = sliceHeaders(rulebook, principal, uses);
@@ -88,7 +95,7 @@ export function admitPassthrough(
   rulebook: Rulebook,
   principal: Principal,
   entries: readonly Passthrough[],
-): Permit | Denial {
+): Decision | Denial {
   const denial = missingClass(
     principal,
     entries.flatMap((entry) => entry.classes),
@@ -196,9 +203,12 @@ function injectSlice(
   return inject(all, { name, value, carrier, namesStream }).filter((argument) => argument.place !== 'path');
 }
 
+function highestNeed(uses: readonly Use[]): Capability {
+  return CAPABILITIES.findLast((needs) => uses.some(({ rule }) => rule.needs === needs)) ?? 'read';
+}
+
 function sliceHeaders(rulebook: Rulebook, principal: Principal, uses: readonly Use[]): Map<string, string> | Denial {
-  const needed = (needs: Capability) => uses.some(({ rule }) => rule.needs === needs);
-  const names = principal.slice.names(needed('admin') ? 'admin' : needed('write') ? 'write' : 'read');
+  const names = principal.slice.names(highestNeed(uses));
   const headers = new Map<string, string>();
   for (const spelling of uses.length > 0 ? uses.map(({ rule }) => rule.slice) : [rulebook.policy.slice]) {
     const text = spellSlice(names, spelling);

@@ -1,5 +1,5 @@
+import type { WalkRules } from '../walker/options.ts';
 import { SYNTAX_CHARACTERS } from '../walker/syntax.ts';
-import type { WalkRules } from '../walker/walk-rules.ts';
 import { documentScope } from './scope.ts';
 import { shortcutPattern } from './shortcut.ts';
 import { EVENT_BITS, Event, isSkippable, levelAt, pastShortcut, type State } from './state.ts';

@@ -10,9 +10,6 @@ export interface Member {
   readonly members?: readonly Member[];
 }
 
-/** The most members, of both levels together, that an outline holds. */
-export const MAX_MEMBERS = 4096;
-
 interface OpenMember extends Member {
   end: number;
   members?: OpenMember[];
@@ -25,8 +22,15 @@ export class Outline {
 
   /** Undefined once it is known that there is no outline to give. */
   #members: OpenMember[] | undefined;
-  #count = 0;
-  #key = '';
+  readonly #keys: Pick<ReadonlySet<string>, 'has'>;
+  #key: string | undefined;
+  /** The member being read at each depth, if it is noted. */
+  readonly #reading: (OpenMember | undefined)[] = [];
+
+  /** Only members with these keys are noted, so the outline stays small whatever the message holds. */
+  constructor(keys: Pick<ReadonlySet<string>, 'has'> = new Set()) {
+    this.#keys = keys;
+  }
 
   get wanted(): boolean {
     return this.#members !== undefined;
@@ -34,8 +38,7 @@ export class Outline {
 
   /** Names the next value; undefined for a key too long to read. */
   key(key: string | undefined): void {
-    if (key === undefined || ++this.#count > MAX_MEMBERS) this.#members = undefined;
-    else this.#key = key;
+    this.#key = key;
   }
 
   start(depth: number, start: number, isObject: boolean): void {
@@ -43,21 +46,25 @@ export class Outline {
       this.#members = ++this.documents === 1 && isObject ? [] : undefined;
       return;
     }
-    const member: OpenMember = { key: this.#key, start, end: start };
+    const key = this.#key;
+    const siblings = depth === 1 ? this.#members : this.#reading[1]?.members;
+    this.#reading[depth] = undefined;
+    if (key === undefined || !siblings || !this.#keys.has(key)) return;
+    const member: OpenMember = { key, start, end: start };
     if (depth === 1 && isObject) member.members = [];
-    this.#siblings(depth)?.push(member);
+    // The first and the last are enough to tell that a key is repeated.
+    const last = siblings.findLastIndex((other) => other.key === key);
+    if (last !== siblings.findIndex((other) => other.key === key)) siblings.splice(last, 1);
+    siblings.push(member);
+    this.#reading[depth] = member;
   }
 
   end(depth: number, end: number): void {
-    const member = depth > 0 ? this.#siblings(depth)?.at(-1) : undefined;
+    const member = this.#reading[depth];
     if (member) member.end = end;
   }
 
   members(): readonly Member[] | undefined {
     return this.#members;
-  }
-
-  #siblings(depth: number): OpenMember[] | undefined {
-    return depth === 1 ? this.#members : this.#members?.at(-1)?.members;
   }
 }

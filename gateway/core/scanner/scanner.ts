@@ -1,5 +1,4 @@
-import { MAX_NAME_LENGTH } from '../walker/options.ts';
-import type { WalkRules } from '../walker/walk-rules.ts';
+import { MAX_NAME_LENGTH, type WalkRules } from '../walker/options.ts';
 import { type Automaton, automatonFor, DOUBT, EMBEDDING, PAST_SHORTCUT, RESUME, UNKNOWN } from './automaton.ts';
 import { nextSpecial, viewOf } from './bytes.ts';
 import { Names, textOf } from './names.ts';
@@ -12,6 +11,8 @@ export interface ScanOptions {
   readonly maxDepth: number;
   /** Whether the bytes are any number of documents, as JSON Lines is, rather than exactly one. */
   readonly lines: boolean;
+  /** The keys whose members the outline notes. */
+  readonly outlined?: ReadonlySet<string>;
   /** Whether the caller may see a name. It must give one answer for one name throughout a check. */
   covers(name: string): boolean;
 }
@@ -39,7 +40,7 @@ export class Scanner {
   readonly #automaton: Automaton;
   readonly #names: Names;
   readonly #utf8 = new Utf8Check();
-  readonly #outline = new Outline();
+  readonly #outline: Outline;
   /** For each open container, the row to return to. */
   readonly #resumes: number[] = [];
   /** For each level of embedded JSON, the depth at which it began. */
@@ -63,6 +64,7 @@ export class Scanner {
     this.#options = options;
     this.#chunks = chunks;
     this.#automaton = automatonFor(options.rules);
+    this.#outline = new Outline(options.outlined);
     this.#names = new Names(options.covers);
     this.#row = this.#automaton.start;
   }

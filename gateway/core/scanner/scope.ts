@@ -1,4 +1,4 @@
-import type { WalkRules } from '../walker/walk-rules.ts';
+import type { WalkRules } from '../walker/options.ts';
 
 /** All that the way down to a value says about it. Values with equal scopes share the automaton's states. */
 export interface Scope {

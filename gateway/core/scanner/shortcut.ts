@@ -1,4 +1,4 @@
-import type { WalkRules } from '../walker/walk-rules.ts';
+import type { WalkRules } from '../walker/options.ts';
 
 const PLAIN = String.raw`[^"\\\x00-\x1f]`;
 /** What a key may hold, so that it is a watched one only if its bytes are the same. */

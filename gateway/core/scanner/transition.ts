@@ -1,6 +1,5 @@
-import { watchesAnything } from '../walker/options.ts';
+import { type WalkRules, watchesAnything } from '../walker/options.ts';
 import { advance, isBlank, isWord, type Phase } from '../walker/syntax.ts';
-import type { WalkRules } from '../walker/walk-rules.ts';
 import { memberScope, nextIndex, notableKeys } from './scope.ts';
 import { Event, isInName, type Level, levelAt, pastValue, type State } from './state.ts';
 

@@ -1,11 +1,23 @@
 import type { Denial } from '../denial.ts';
-import type { WalkRules } from './walk-rules.ts';
 
 /** The longest name that is read, in UTF-16 code units. No header could carry a longer one upstream. */
 export const MAX_NAME_LENGTH = 16_384;
 
 /** How often JSON may be embedded in JSON. Each level reads the text once more, so this bounds the time. */
 export const MAX_EMBEDDING = 16;
+
+/** What a walk over JSON looks for. One object serves many walks, so what is derived from it can be cached. */
+export interface WalkRules {
+  /** Keys whose strings and numbers are stream names. */
+  readonly keys: ReadonlySet<string>;
+  /** Keys whose object's member names are stream names. */
+  readonly nameKeys: ReadonlySet<string>;
+  /**
+   * Places where a key is not watched after all, as steps from the document's root; `*` is any one step. A string
+   * of embedded JSON adds no step of its own. What lies below such a key is still walked.
+   */
+  readonly ignore: readonly (readonly string[])[];
+}
 
 /** Under rules that watch nothing there is no reason to look into a string, so only the syntax is checked. */
 export function watchesAnything({ keys, nameKeys }: WalkRules): boolean {

@@ -3,8 +3,6 @@ import type { WalkOptions } from './options.ts';
 import { Position } from './position.ts';
 import { Reader } from './reader.ts';
 
-export type { WalkOptions } from './options.ts';
-
 /** The parser returns all the tokens of its input at once, so this bounds how many exist. */
 const PIECE_LENGTH = 16_384;
 

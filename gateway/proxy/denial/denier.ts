@@ -1,20 +1,15 @@
-import type { Cause, Denial } from '../../core/denial.ts';
+import type { Report } from '../../config/settings.ts';
+import { denialVerdict, rejectionVerdict } from '../../core/answer/refusal.ts';
+import { type Cause, Denial } from '../../core/denial.ts';
 import type { Json } from '../../core/json.ts';
-import type { Ledger, LedgerEntry } from '../../store/ledger/ledger.ts';
+import { Rejection } from '../../core/rejection.ts';
+import type { Verdict } from '../../core/verdict.ts';
+import type { Ledger } from '../../store/ledger/ledger.ts';
 import { newRef } from '../../store/ledger/ref.ts';
-import { UpstreamFailure } from '../transport/failure.ts';
-import { answerError, answerFailure, deniedEnvelope, type Form, refBody } from './answer.ts';
+import type { Account, FrontEnd, Outlet } from '../front-end.ts';
+import { STOPPED } from '../lifetime.ts';
+import type { Observer } from '../parts.ts';
 import type { Floor } from './floor.ts';
-
-/** What a denial needs to know of its request. */
-export interface Denied extends Form, Pick<LedgerEntry, 'tool' | 'caller' | 'traceId'> {
-  /** When the request's last byte was read, on the `hrtime` clock. */
-  readonly readAt: bigint;
-  readonly floorMs: number;
-  readonly framing: 'jsonrpc' | 'http';
-  /** Set here, for the access log and the metrics. */
-  recorded: Recorded[];
-}
 
 export interface Recorded {
   readonly ref: string;
@@ -24,51 +19,71 @@ export interface Recorded {
   readonly overran: boolean;
 }
 
-/** The one way out for every denial: ledger, pad, answer. */
-export class Denier {
-  readonly #ledger: Ledger;
-  readonly #floor: Floor;
-  readonly #challenge: string;
+interface DenierParts {
+  readonly ledger: Pick<Ledger, 'append'>;
+  readonly floor: Pick<Floor, 'until'>;
+  /** The `WWW-Authenticate` of a 401. */
+  readonly challenge: string;
+  readonly report: Report;
+  readonly observer: Observer;
+}
 
-  constructor(ledger: Ledger, floor: Floor, metadataUrl: string) {
-    this.#ledger = ledger;
-    this.#floor = floor;
-    this.#challenge = `Bearer resource_metadata="${metadataUrl}"`;
+/** The one way out for whatever a step throws. For a denial that is: ledger, pad, answer. */
+export class Denier {
+  readonly #parts: DenierParts;
+
+  constructor(parts: DenierParts) {
+    this.#parts = parts;
   }
 
-  async deny(request: Denied, denial: Denial): Promise<void> {
-    const ref = await this.#record(request, denial, false);
-    const deadline = request.readAt + BigInt(Math.ceil(request.floorMs * 1e6));
-    request.recorded.push({ ref, cause: denial.cause, shadow: false, overran: process.hrtime.bigint() > deadline });
-    await this.#floor.until(deadline);
-    this.#answer(request, denial, ref);
+  /** `id` is that of the MCP request that still awaits its response. */
+  async refuse(
+    thrown: unknown,
+    account: Account,
+    front: FrontEnd,
+    id: Json | undefined,
+  ): Promise<Recorded | undefined> {
+    const { outlet, lifetime, isMcp, rulebook } = front;
+    lifetime.stop();
+    if (lifetime.switched) outlet.cut();
+    const form = { isMcp, id, inStream: outlet.state === 'events' };
+    if (thrown === STOPPED) return end(outlet, undefined);
+    if (thrown instanceof Rejection) return end(outlet, rejectionVerdict(thrown, form));
+
+    const { floor, challenge } = this.#parts;
+    const { floorMs, framing } = rulebook.policy;
+    const denial = thrown instanceof Denial ? thrown : this.#fault(thrown);
+    const deadline = front.readAt + BigInt(Math.ceil(Math.max(floorMs, account.floorMs ?? 0) * 1e6));
+    const recorded = await this.#record(denial, account, deadline);
+    const verdict = denialVerdict(denial, recorded.ref, form, { framing, challenge });
+    await floor.until(deadline);
+    end(outlet, verdict);
+    return recorded;
   }
 
   /** Records a violation whose answer is released all the same. */
-  async shadow(request: Denied, violation: Denial): Promise<void> {
-    const ref = await this.#record(request, violation, true);
-    request.recorded.push({ ref, cause: violation.cause, shadow: true, overran: false });
+  shadow(violation: Denial, account: Account): Promise<Recorded> {
+    return this.#record(violation, account, undefined);
   }
 
-  async #record({ tool, caller, traceId }: Denied, { cause, detail }: Denial, shadow: boolean): Promise<string> {
-    const ref = newRef();
-    await this.#ledger.append({ ref, cause, detail, tool, caller, shadow, traceId });
-    return ref;
+  async #record({ cause, detail }: Denial, account: Account, deadline: bigint | undefined): Promise<Recorded> {
+    const { tool, ruleName, caller, traceId } = account;
+    const [ref, shadow] = [newRef(), deadline === undefined];
+    await this.#parts.ledger.append({ ref, cause, detail, tool, caller, shadow, traceId });
+    const recorded = { ref, cause, shadow, overran: deadline !== undefined && process.hrtime.bigint() > deadline };
+    this.#parts.observer.recorded(recorded, ruleName);
+    return recorded;
   }
 
-  #answer(request: Denied, denial: Denial, ref: string): void {
-    const body = refBody('access-denied', ref);
-    const inEnvelope = (id: Json) => deniedEnvelope(id, body);
-    if (denial instanceof UpstreamFailure) {
-      answerFailure(request, denial.status, denial.headers, ref);
-    } else if (denial.cause === 'token-missing' || denial.cause === 'token-invalid') {
-      answerError(request, 401, { 'www-authenticate': this.#challenge }, body, inEnvelope);
-    } else if (denial.cause === 'bad-session') {
-      answerError(request, 404, {}, body, inEnvelope);
-    } else if (request.pendingId && request.framing === 'jsonrpc') {
-      answerError(request, 200, {}, inEnvelope(request.pendingId), inEnvelope);
-    } else {
-      answerError(request, 403, {}, body, inEnvelope);
-    }
+  #fault(thrown: unknown): Denial {
+    this.#parts.report('internal error', { stack: thrown instanceof Error ? thrown.stack : String(thrown) });
+    return new Denial('internal-error');
   }
+}
+
+/** An answer that has begun can be ended properly only if it is an event stream. */
+function end(outlet: Outlet, last: Verdict | undefined): undefined {
+  if (last && (outlet.state === 'waiting' || outlet.state === 'events')) outlet.release(last);
+  else if (outlet.state !== 'events') outlet.cut();
+  if (outlet.state === 'events') outlet.end();
 }

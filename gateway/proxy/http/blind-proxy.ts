@@ -7,6 +7,8 @@ import { createProxyServer } from 'http-proxy-3';
 import type { UpstreamSettings } from '../../config/settings.ts';
 import { readTlsFiles } from '../../config/tls-files.ts';
 import type { Headers } from '../../core/headers.ts';
+import { passthroughHead } from '../../core/passthrough.ts';
+import { headersToSend, type Permit } from '../../core/permit.ts';
 
 const UPGRADE = { connection: 'upgrade', upgrade: 'websocket' };
 
@@ -16,17 +18,21 @@ export type BlindAnswer = readonly [IncomingMessage, Socket?];
 /** Sends requests through http-proxy-3. Left alone, it would copy every header both ways and relay bodies unasked. */
 export class BlindProxy {
   readonly #options;
+  readonly #credentials: Headers;
 
-  constructor({ url, tls }: UpstreamSettings) {
+  constructor({ url, tls, headers }: UpstreamSettings) {
+    this.#credentials = headers;
     const agent = url.startsWith('https:') ? new TlsAgent(readTlsFiles(tls, 'upstream.tls')) : new Agent();
     // `toProxy` leaves the path as it was matched.
     this.#options = { target: url, agent, changeOrigin: true, toProxy: true, selfHandleResponse: true };
   }
 
-  /** Sends the request that `response` answers, with these headers in place of its own. */
-  async request(response: ServerResponse, headers: Headers, body: Buffer, signal: AbortSignal): Promise<BlindAnswer> {
+  /** Sends the request that `response` answers, as its permit has it. */
+  async request(response: ServerResponse, permit: Permit, signal: AbortSignal): Promise<BlindAnswer> {
     signal.throwIfAborted();
     const request = response.req;
+    const { body = '' } = permit.request;
+    const headers = headersToSend(permit, this.#credentials);
     request.headers = body.length > 0 ? { ...headers, 'content-length': `${body.length}` } : headers;
     const proxy = createProxyServer(this.#options);
     proxy.on('proxyReq', (outgoing) => {
@@ -42,22 +48,17 @@ export class BlindProxy {
     return [(await answered)[0]];
   }
 
-  /** Sends a WebSocket handshake. A 101 reaches the caller with the headers that `pick` gives; nothing else does. */
-  handshake(
-    request: IncomingMessage,
-    headers: Headers,
-    pick: (answer: IncomingMessage) => Headers,
-    signal: AbortSignal,
-  ): Promise<BlindAnswer> {
+  /** Sends a WebSocket handshake. A 101 reaches the caller with its verdict's headers; nothing else does. */
+  handshake(request: IncomingMessage, permit: Permit, signal: AbortSignal): Promise<BlindAnswer> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
-      request.headers = { ...headers, ...UPGRADE };
+      request.headers = { ...headersToSend(permit, this.#credentials), ...UPGRADE };
       const takeOver = (outgoing: ClientRequest) => {
         destroyOn(signal, outgoing);
         outgoing.removeAllListeners('response').on('response', (answer) => resolve([answer]));
         outgoing.removeAllListeners('error').on('error', reject);
         outgoing.prependListener('upgrade', (answer) => {
-          answer.headers = { ...pick(answer), ...UPGRADE };
+          answer.headers = { ...passthroughHead(permit, { status: 101, headers: answer.headers }).headers, ...UPGRADE };
         });
         outgoing.on('upgrade', (answer, socket) => {
           request.socket.unpipe();

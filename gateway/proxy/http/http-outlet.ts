@@ -1,7 +1,8 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
-import type { Inspected } from '../../core/answer/inspected.ts';
+import type { Checked } from '../../core/answer/checked.ts';
 import type { Headers } from '../../core/headers.ts';
-import type { OutgoingEvent, Outlet } from '../outlet.ts';
+import type { CheckedEvent, Head, Verdict } from '../../core/verdict.ts';
+import type { Outlet } from '../front-end.ts';
 
 const LINE_FEED = 0x0a;
 /** Up to this size, copying bytes costs less than one more write. */
@@ -21,33 +22,40 @@ export class HttpOutlet implements Outlet {
     this.#stallMs = stallMs;
   }
 
-  answer(status: number, headers: Headers, body: Inspected): void {
+  release(verdict: Verdict): void {
+    if (verdict.kind === 'whole') this.#whole(verdict);
+    else if (verdict.kind === 'event') this.#event(verdict);
+    else if (verdict.kind === 'chunk') this.#write(verdict.body);
+    else this.#open(verdict.kind, verdict);
+  }
+
+  #whole({ status, headers, body }: Head & { readonly body: Checked }): void {
     const response = this.#response;
     const isBodiless = status === 204 || status === 304 || response.req.method === 'HEAD';
     this.#head(status, headers, isBodiless ? {} : { 'content-length': body.length });
     response.cork();
-    this.write(body);
+    this.#write(body);
     this.end();
   }
 
-  open(kind: 'events' | 'bytes', status: number, headers: Headers): void {
+  #open(kind: 'events' | 'bytes', { status, headers }: Head): void {
     this.#head(status, headers, kind === 'events' ? { 'x-accel-buffering': 'no' } : {});
     this.state = kind;
     // This sends the head, with whatever else is written in this turn. `flushHeaders` would encode it as UTF-8.
     this.#send('');
   }
 
-  event({ id, name, retry, data }: OutgoingEvent): void {
+  #event({ id, name, retry, body }: CheckedEvent): void {
     let fields = '';
     if (name !== undefined) fields += `event: ${name}\n`;
     if (id !== undefined) fields += `id: ${id}\n`;
     if (retry !== undefined) fields += `retry: ${retry}\n`;
-    if (!data) {
+    if (!body) {
       this.#send(fields ? `${fields}\n` : ':\n\n');
       return;
     }
     let text = `${fields}data: `;
-    for (const chunk of data.chunks) {
+    for (const chunk of body.chunks) {
       if (chunk.length <= SMALL_BYTES || chunk.includes(LINE_FEED)) {
         // A line end in the data came from the upstream's own `data:` lines.
         text += chunk.toString('latin1').replaceAll('\n', '\ndata: ');
@@ -62,7 +70,7 @@ export class HttpOutlet implements Outlet {
     this.#send(`${text}\n\n`);
   }
 
-  write({ chunks }: Inspected): void {
+  #write({ chunks }: Checked): void {
     for (const chunk of chunks) this.#send(chunk);
   }
 

@@ -13,7 +13,7 @@ const KEEP_ALIVE_MS = 75_000;
 const MAX_HEADER_BYTES = 64 * 1024;
 
 /** Node would hand over the socket for any `Upgrade`, and Java's client offers `h2c` with every ordinary request. */
-export class Request extends IncomingMessage {
+export class Incoming extends IncomingMessage {
   get upgrade(): boolean {
     return this.method === 'GET' && this.headers.upgrade?.toLowerCase() === 'websocket' && !hasBody(this);
   }
@@ -24,10 +24,10 @@ export class Request extends IncomingMessage {
 /** The gateway's server. A WebSocket handshake reaches `handle` like any request, and can be refused like one. */
 export function createListener(
   { tls, limits }: Settings,
-  handle: RequestListener<typeof Request>,
-): Server<typeof Request> {
+  handle: RequestListener<typeof Incoming>,
+): Server<typeof Incoming> {
   const options = {
-    IncomingMessage: Request,
+    IncomingMessage: Incoming,
     requestTimeout: limits.requestTimeoutMs,
     headersTimeout: limits.requestTimeoutMs,
     connectionsCheckingInterval: Math.min(1000, Math.ceil(limits.requestTimeoutMs / 4)),
@@ -37,7 +37,7 @@ export function createListener(
   const server = tls
     ? createTlsServer({ ...options, ...readTlsFiles(tls, 'tls'), handshakeTimeout: limits.requestTimeoutMs }, handle)
     : createServer(options, handle);
-  return server.on('upgrade', (request: Request, socket: Socket, head: Buffer) => {
+  return server.on('upgrade', (request: Incoming, socket: Socket, head: Buffer) => {
     const response = new ServerResponse(request);
     response.shouldKeepAlive = false;
     // Node no longer looks after this socket. A caller that stops sending has left.

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { Rejection } from '../../core/rejection.ts';
-import { STOPPED, type Visit } from '../visit.ts';
+import type { Lease } from '../budget.ts';
+import { STOPPED } from '../lifetime.ts';
 
 /** How much is held for a caller whose token has not been seen yet. */
 const UNVOUCHED_BYTES = 64 * 1024;
@@ -9,18 +10,18 @@ const JOIN_CHUNKS = 64;
 
 /** Reads a request's body in two steps, before and after its token, and notes when the last byte came. */
 export class RequestBody {
+  /** On the `hrtime` clock. */
+  readAt = process.hrtime.bigint();
   readonly #request: IncomingMessage;
-  readonly #visit: Visit;
   readonly #limit: number;
   readonly #chunks: Buffer[] = [];
   #joined = 0;
   #bytes = 0;
   #ended: boolean;
 
-  constructor(request: IncomingMessage, visit: Visit) {
+  constructor(request: IncomingMessage, limit: number) {
     this.#request = request;
-    this.#visit = visit;
-    this.#limit = visit.stages.settings.limits.requestBytes;
+    this.#limit = limit;
     this.#ended = !hasBody(request);
   }
 
@@ -35,11 +36,9 @@ export class RequestBody {
   }
 
   /** The whole body, held under the caller's share of the buffer budget. */
-  async whole(): Promise<Buffer> {
+  async whole(share: () => Promise<Lease>): Promise<Buffer> {
     if (!this.#ended) {
-      // The share is the tenant's. A denial has to wait until the body has shown what form it must take.
-      await this.#visit.principal().catch(() => {});
-      const lease = this.#visit.lease();
+      const lease = await share();
       lease.hold(this.#bytes);
       await this.#read((chunk) => {
         lease.hold(this.#bytes);
@@ -82,7 +81,7 @@ export class RequestBody {
       };
       const onEnd = () => {
         this.#ended = true;
-        this.#visit.readAt = process.hrtime.bigint();
+        this.readAt = process.hrtime.bigint();
         finish(resolve);
       };
       const onClose = () => finish(() => reject(STOPPED));

@@ -1,27 +1,24 @@
 import type { Dispatcher } from 'undici';
-import { Denial } from '../../core/denial.ts';
+import type { Answer, AnswerHead } from '../../core/answer/judge.ts';
+import { Denial, UpstreamFailure } from '../../core/denial.ts';
 import type { ReceivedHeaders } from '../../core/headers.ts';
-import { describeError, UpstreamFailure } from './failure.ts';
+import type { Sending } from '../parts.ts';
+import { decompressed } from './decompress.ts';
 
 /** The upstream is paused while this much of its answer waits to be read. */
 const HIGH_WATER_BYTES = 256 * 1024;
 /** More waiting chunks than this are small ones, which cost far more than their bytes to keep. They are joined. */
 const MANY_CHUNKS = 16;
 
-export interface ResponseHead {
-  readonly status: number;
-  readonly headers: ReceivedHeaders;
-}
-
 /**
  * One request to the upstream, with its body as an iterator. It is undici's low-level handler, since a Node stream
  * for each answer would cost more than checking a small one.
  */
-export class UpstreamCall implements Dispatcher.DispatchHandler, AsyncIterableIterator<Buffer> {
-  #sent = false;
+export class UpstreamCall implements Sending, Dispatcher.DispatchHandler, AsyncIterableIterator<Buffer> {
+  wasSent = false;
   readonly #queue: Buffer[] = [];
   #queuedBytes = 0;
-  #head: ResponseHead | undefined;
+  #head: AnswerHead | undefined;
   #controller: Dispatcher.DispatchController | undefined;
   #ended = false;
   #failure: { readonly reason: unknown } | undefined;
@@ -33,14 +30,14 @@ export class UpstreamCall implements Dispatcher.DispatchHandler, AsyncIterableIt
     this.#timer = setTimeout(timedOut, timeoutMs);
   }
 
-  /** The request may have reached the upstream, which has not begun to answer. */
-  get mayBeRunning(): boolean {
-    return this.#sent && !this.#head;
+  get status(): number | undefined {
+    return this.#head?.status;
   }
 
-  async head(): Promise<ResponseHead> {
+  async answer(): Promise<Answer> {
     while (!this.#head) await this.#change();
-    return this.#head;
+    const { status, headers } = this.#head;
+    return { status, headers, body: decompressed(this, headers['content-encoding']) };
   }
 
   async next(): Promise<IteratorResult<Buffer, undefined>> {
@@ -59,18 +56,15 @@ export class UpstreamCall implements Dispatcher.DispatchHandler, AsyncIterableIt
     return this;
   }
 
-  /** Starts the time limit anew: a stream that makes progress is not late. */
   extend(): void {
     this.#timer?.refresh();
   }
 
-  /** Lifts the time limit, for a stream that may stay idle. */
   neverTimeOut(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
   }
 
-  /** Drops the connection, unless the answer is complete. Whoever reads next has `reason` thrown. */
   abort(reason: unknown): void {
     if (this.#failure || (this.#ended && this.#queue.length === 0)) return;
     const wasEnded = this.#ended;
@@ -83,7 +77,7 @@ export class UpstreamCall implements Dispatcher.DispatchHandler, AsyncIterableIt
   onRequestStart(controller: Dispatcher.DispatchController): void {
     this.#controller = controller;
     if (this.#failure) controller.abort(new Error('aborted by the gateway'));
-    else this.#sent = true;
+    else this.wasSent = true;
   }
 
   onResponseStart(_controller: Dispatcher.DispatchController, status: number, headers: ReceivedHeaders): void {
@@ -126,6 +120,11 @@ export class UpstreamCall implements Dispatcher.DispatchHandler, AsyncIterableIt
       this.#wake = resolve;
     });
   }
+}
+
+/** A socket error's code, or its message: both are safe to log. */
+export function describeError(error: Error): string {
+  return (error as NodeJS.ErrnoException).code ?? error.message;
 }
 
 /** An answer that stops half way cannot be read, so it is denied. */

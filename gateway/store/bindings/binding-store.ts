@@ -1,4 +1,4 @@
-import type { Grants } from '../../core/access/grants.ts';
+import type { Grants } from '../../core/access/principal.ts';
 import type { Denial } from '../../core/denial.ts';
 
 /** The serving side of the binding store. It needs only public keys. */

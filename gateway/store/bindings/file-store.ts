@@ -2,7 +2,7 @@ import { createHash, type Hash } from 'node:crypto';
 import { type Stats, statSync } from 'node:fs';
 import type { FileHandle } from 'node:fs/promises';
 import type { NamedKey } from '../../config/keys.ts';
-import type { Grants } from '../../core/access/grants.ts';
+import type { Grants } from '../../core/access/principal.ts';
 import type { Denial } from '../../core/denial.ts';
 import type { BindingStore } from './binding-store.ts';
 import { followChain, type Head, refollowChain, type Trust } from './chain.ts';

@@ -1,6 +1,6 @@
-import type { Binding, Grants } from '../../core/access/grants.ts';
 import { RoleGrants } from '../../core/access/graph.ts';
 import { type Grant, parseGrant } from '../../core/access/names.ts';
+import type { Binding, Grants } from '../../core/access/principal.ts';
 import { type Head, headAfter, NO_ROWS } from './chain.ts';
 import { type Holder, holderKey, type Row } from './row.ts';
 

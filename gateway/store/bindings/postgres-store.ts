@@ -1,5 +1,5 @@
 import type { NamedKey } from '../../config/keys.ts';
-import type { Grants } from '../../core/access/grants.ts';
+import type { Grants } from '../../core/access/principal.ts';
 import type { Denial } from '../../core/denial.ts';
 import { type Database, DatabaseError, SERVING_TIMEOUT_MS } from '../database/database.ts';
 import { openDatabase } from '../database/schema.ts';

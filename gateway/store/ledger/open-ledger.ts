@@ -1,13 +1,13 @@
 import { mkdir } from 'node:fs/promises';
 import { InputError } from '../../config/input-error.ts';
-import type { Settings } from '../../config/settings.ts';
+import type { Report, Settings } from '../../config/settings.ts';
 import { SERVING_TIMEOUT_MS } from '../database/database.ts';
 import { migrate, openDatabase } from '../database/schema.ts';
 import type { Sink } from './chain.ts';
 import { FileSink, ledgerFolder } from './file-sink.ts';
 import type { Ledger } from './ledger.ts';
 import { LEDGER_SCHEMA, PostgresSink } from './postgres-sink.ts';
-import { LedgerWriter, type Report } from './writer.ts';
+import { LedgerWriter } from './writer.ts';
 
 /** Opens the ledger for writing, or throws an `InputError`. It stores nothing until the first row. */
 export async function openLedger(settings: Settings, report: Report): Promise<Ledger> {

@@ -1,10 +1,10 @@
+import type { Report } from '../../config/settings.ts';
 import { AnonymousCap } from './anonymous-cap.ts';
 import { Chain, type Sink } from './chain.ts';
 import type { Ledger, LedgerEntry } from './ledger.ts';
 import { clip, denialFields, FORMAT, type RowFields } from './row.ts';
 
 /** Writes one JSON line to stderr. */
-export type Report = (message: string, fields: object) => void;
 
 /** How long the store may take before it counts as hung. */
 const DEADLINE_MS = 2000;

@@ -9,8 +9,7 @@ import { enrollCommand } from './enroll-command.ts';
 import { policyView } from './policy-view.ts';
 import { StoreView } from './store-view.ts';
 import { tryCall } from './try/call.ts';
-import { offeredTools } from './try/over-mcp.ts';
-import { choices, openSession } from './try/session.ts';
+import { choices, describeTools, openSession } from './try/session.ts';
 
 export type Endpoints = {
   readonly [Name in keyof Answers]: (input: unknown) => Promise<Answers[Name]>;
@@ -39,7 +38,7 @@ export async function openEndpoints(settings: Settings): Promise<Endpoints> {
     policy: async () => policyView(settings.policy),
     choices: async () => choices(policy(), await store.now()),
     slice: async (input) => ({ names: (await session(input)).principal.slice.names('read') }),
-    tools: async (input) => ({ offered: await offeredTools(await session(input)) }),
+    tools: async (input) => ({ offered: await describeTools(await session(input)) }),
     call: async (input) => tryCall(await session(input), input),
   };
 }

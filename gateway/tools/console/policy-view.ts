@@ -1,6 +1,5 @@
 import { z } from 'zod';
-import type { Policy, Rule, Watch } from '../../core/policy/policy.ts';
-import { rulesOf } from '../review/rules-of.ts';
+import { type Policy, type Rule, rulesOf, type Watch } from '../../core/policy/policy.ts';
 import { checkPolicy } from '../review/warnings.ts';
 import { conditionOf } from '../review/wording.ts';
 import type { PolicyView, RuleView } from './api.ts';

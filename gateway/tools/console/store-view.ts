@@ -1,6 +1,6 @@
 import type { Settings } from '../../config/settings.ts';
-import type { Grants } from '../../core/access/grants.ts';
 import { type Grant, parseGrant } from '../../core/access/names.ts';
+import type { Grants } from '../../core/access/principal.ts';
 import { Denial } from '../../core/denial.ts';
 import type { BindingStore } from '../../store/bindings/binding-store.ts';
 import { readRows, rowsInForce } from '../../store/bindings/read-rows.ts';

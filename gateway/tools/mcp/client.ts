@@ -1,200 +1,175 @@
 import { createRequire } from 'node:module';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { InputError } from '../../config/input-error.ts';
+import { NO_POLICY } from '../../config/policy-file.ts';
+import { printable } from '../../config/printable.ts';
 import type { Settings } from '../../config/settings.ts';
-import type { Headers } from '../../core/headers.ts';
+import type { Principal } from '../../core/access/principal.ts';
+import type { Checked } from '../../core/answer/checked.ts';
+import { ADVICE, allowed, Denial } from '../../core/denial.ts';
 import { Json } from '../../core/json.ts';
-import { mirroredHeaders } from '../../core/mcp/mirrored-headers.ts';
-import { type Exchange, UpstreamWire } from './wire.ts';
+import { LISTS } from '../../core/mcp/lists.ts';
+import { operatorPrincipal, unfilteredCall } from '../../core/operator.ts';
+import type { Permit } from '../../core/permit.ts';
+import { Rulebook } from '../../core/policy/rulebook.ts';
+import { admit, type Decision, NO_CALL } from '../../core/request/authorize.ts';
+import { HttpTransport } from '../../proxy/transport/http.ts';
+import { LocalGateway, trialParts } from '../local.ts';
+import { McpSession, messageIn, type Reply, type Send, through } from './session.ts';
 
 /** The last revision that starts with `initialize`, and the first that does not. */
 const HANDSHAKE_REVISION = '2025-11-25';
 const STATELESS_REVISION = '2026-07-28';
 const METHOD_NOT_FOUND = -32601;
-const DEFAULT_RETRY_MS = 1000;
+/** The transport's own time limit gives the better message, so it is left to run out first. */
+export const SLACK_MS = 100;
 
 const { version } = createRequire(import.meta.url)('../../../package.json') as { version: string };
 const CLIENT_INFO = { name: 'rowfence', version };
 
-/** Each list's method, and the key of its result that holds the entries. */
-const LISTS = {
-  'tools/list': 'tools',
-  'prompts/list': 'prompts',
-  'resources/list': 'resources',
-  'resources/templates/list': 'resourceTemplates',
-} as const;
+/** A request got no response. `denial` is set if the gateway refused it or its answer, or the upstream failed. */
+export class McpFailure extends InputError {
+  denial: Denial | undefined;
+  /** What went upstream, if anything did. */
+  permit: Permit | undefined;
+}
 
-/** Header names in lower case with their values, such as a permit's `headers`. */
-export type SliceHeaders = Iterable<readonly [name: string, value: string]>;
-
-/** The response to one request: a result or a JSON-RPC error. Nothing has checked it. */
-export interface Reply {
-  readonly status: number;
-  /** The whole JSON-RPC message, as the upstream wrote it. */
-  readonly bytes: Buffer;
+/** A result, or a JSON-RPC error. */
+export interface Response extends Reply {
+  readonly body: Checked;
   readonly json: Json;
 }
 
-/** How far one request has got. A server may end the stream early, and expects to be asked for the rest. */
-interface Pending {
-  readonly id: number;
-  readonly slice: Headers;
-  status?: number;
-  reply?: Reply;
-  lastEventId?: string;
-  retryMs: number;
-}
-
-/**
- * Talks straight to the upstream, for the operator's commands. It authorizes and checks nothing. Every failure is
- * an `InputError`. A server may tie a session to the slice that opened it, so open one client for each slice.
- */
-export class UpstreamClient {
-  readonly #wire: UpstreamWire;
-  readonly #slice: Headers;
-  readonly #timeoutMs: number;
-  readonly #inputSchemas = new Map<string | undefined, Json | undefined>();
-  #revision: string | undefined;
-  #session: string | undefined;
+/** A client for the operator's commands. A server may tie a session to the slice that opened it, so open one for each. */
+export class McpClient {
+  readonly #session: McpSession;
+  readonly #settings: Settings;
+  readonly #path: string;
+  readonly #told: Promise<unknown>[] = [];
+  #isStateless = false;
   #lastId = 0;
 
-  private constructor(settings: Settings, mcpPath: string, slice: SliceHeaders) {
-    this.#wire = new UpstreamWire(settings, mcpPath);
-    this.#slice = Object.fromEntries(slice);
-    this.#timeoutMs = settings.limits.upstreamTimeoutMs;
+  private constructor(settings: Settings, path: string, send: Send) {
+    this.#settings = settings;
+    this.#path = path;
+    this.#session = new McpSession(send, { onMessage: (message) => this.#answer(message) });
   }
 
-  /** `slice` goes with every request that brings none of its own. */
-  static async open(settings: Settings, mcpPath: string, slice: SliceHeaders): Promise<UpstreamClient> {
-    const client = new UpstreamClient(settings, mcpPath, slice);
-    try {
-      await client.#negotiate();
-    } catch (error) {
-      await client.close();
-      throw error;
-    }
-    return client;
+  /** Runs `use` in a session whose every message is judged as in `serve`. */
+  static checked<T>(settings: Settings, gateway: LocalGateway, use: (client: McpClient) => Promise<T>): Promise<T> {
+    return new McpClient(settings, gateway.rulebook.policy.mcpPath, through(gateway)).#during(use);
   }
 
-  /** Give `params` as a `Json` to keep the spelling of its values. */
-  async request(method: string, params: Json | object = {}, slice?: SliceHeaders): Promise<Reply> {
-    const pending = await this.#ask(method, params, slice ? Object.fromEntries(slice) : this.#slice);
-    if (!pending.reply) throw this.#wire.failure(refusal(method, pending));
-    return pending.reply;
+  /** Runs `use` in a session that no policy filters, to learn what the server offers to the holder of `slice`. */
+  static unfiltered<T>(
+    settings: Settings,
+    path: string,
+    slice: Decision['headers'],
+    use: (client: McpClient) => Promise<T>,
+  ): Promise<T> {
+    const transport = new HttpTransport(settings);
+    const rulebook = new Rulebook(NO_POLICY, settings.limits.depth);
+    const operator = operatorPrincipal('console', NO_POLICY, []);
+    const gateway = new LocalGateway(trialParts(transport, settings.limits), rulebook, async () => operator);
+    const send: Send = (request, listening) =>
+      gateway.run(() => unfilteredCall(rulebook, { ...request, path }, slice), listening, true);
+    return new McpClient(settings, path, send).#during(use).finally(() => transport.close());
   }
 
-  /** The entries of every page. A list that the server does not have is empty. */
-  async list(method: keyof typeof LISTS, slice?: SliceHeaders): Promise<Json[]> {
-    const headers = slice && [...slice];
-    const pages: Json[][] = [];
-    const cursors = new Set<string>();
-    let cursor: string | undefined;
-    do {
-      const reply = await this.request(method, { cursor }, headers);
-      if (cursor === undefined && reply.json.get('error', 'code')?.raw === String(METHOD_NOT_FOUND)) return [];
-      const page = reply.json.get('result', LISTS[method]);
-      if (!page?.isArray) throw this.#wire.failure(refusal(method, { status: reply.status, reply }));
-      pages.push(page.items);
-      cursor = reply.json.get('result', 'nextCursor')?.string || undefined;
-      if (cursor && cursors.has(cursor)) throw this.#wire.failure(`the pages of ${method} go round in a circle`);
-      if (cursor) cursors.add(cursor);
-    } while (cursor);
-    const entries = pages.flat();
-    if (method === 'tools/list') {
-      for (const tool of entries) this.#inputSchemas.set(tool.get('name')?.string, tool.get('inputSchema'));
-    }
-    return entries;
-  }
-
-  /** Ends the session, if there is one. It never fails: a server that has gone has no session left. */
-  async close(): Promise<void> {
-    if (this.#session !== undefined) {
-      const request = { method: 'DELETE', headers: this.#headers(), slice: this.#slice };
-      this.#session = undefined;
-      await this.#wire.exchange(request, () => {}).catch(() => {});
-    }
-    await this.#wire.close();
-  }
-
-  async #negotiate(): Promise<void> {
-    const offer = { protocolVersion: HANDSHAKE_REVISION, capabilities: {}, clientInfo: CLIENT_INFO };
-    const handshake = await this.#ask('initialize', offer, this.#slice);
-    this.#revision = handshake.reply?.json.get('result', 'protocolVersion')?.string;
-    if (this.#revision !== undefined) return this.#tell({ method: 'notifications/initialized' }, this.#slice);
-
-    this.#revision = STATELESS_REVISION;
-    const discovery = await this.#ask('server/discover', {}, this.#slice);
-    if (!discovery.reply?.json.get('result')) throw this.#wire.failure(refusal('initialize', handshake));
-  }
-
-  async #ask(method: string, given: Json | object, slice: Headers): Promise<Pending> {
+  /** Give `given` as a `Json` to keep the spelling of its values. */
+  async request(method: string, given: Json | object = {}): Promise<Response> {
     let params = given instanceof Json ? given : Json.of(given);
-    const headers = this.#headers();
-    if (this.#revision === STATELESS_REVISION) {
-      const isCall = method === 'tools/call';
-      if (isCall && this.#inputSchemas.size === 0) await this.list('tools/list', Object.entries(slice));
-      const schema = isCall ? this.#inputSchemas.get(params.get('name')?.string) : undefined;
-      Object.assign(headers, mirroredHeaders(method, params, schema));
-      const meta = { protocolVersion: this.#revision, clientInfo: CLIENT_INFO, clientCapabilities: {} };
+    if (this.#isStateless) {
+      if (method === 'tools/call' && this.#session.inputSchemas.size === 0) await this.list('tools/list');
+      const meta = { protocolVersion: STATELESS_REVISION, clientInfo: CLIENT_INFO, clientCapabilities: {} };
       for (const [key, value] of Object.entries(meta)) {
         params = params.with(['_meta', `io.modelcontextprotocol/${key}`], Json.of(value));
       }
     }
-    const pending: Pending = { id: ++this.#lastId, slice, retryMs: DEFAULT_RETRY_MS };
-    const body = Json.of({ jsonrpc: '2.0', id: pending.id, method }).with(['params'], params).raw;
-    const deadline = Date.now() + this.#timeoutMs;
-    const read = (exchange: Exchange) => this.#read(exchange, pending);
-    await this.#wire.exchange({ method: 'POST', headers, slice, body }, read);
-    while (!pending.reply && pending.lastEventId && pending.status === 200 && Date.now() + pending.retryMs < deadline) {
-      await sleep(pending.retryMs);
-      const resuming = { ...this.#headers(), 'last-event-id': pending.lastEventId };
-      await this.#wire.exchange({ method: 'GET', headers: resuming, slice }, read);
+    const message = Json.of({ jsonrpc: '2.0', id: ++this.#lastId, method }).with(['params'], params);
+    const done = new AbortController();
+    const timer = setTimeout(() => done.abort(), this.#settings.limits.upstreamTimeoutMs + SLACK_MS);
+    const reply = await this.#session.post(message, Buffer.from(message.raw), () => done.abort(), done.signal);
+    clearTimeout(timer);
+    await Promise.all(this.#told.splice(0));
+    const json = messageIn(reply.body);
+    if (reply.refusal instanceof Denial || !reply.body || !json) throw this.#failure(method, reply);
+    return { ...reply, body: reply.body, json };
+  }
+
+  /** The entries of every page. A list that the server does not have is empty. */
+  async list(method: string): Promise<Json[]> {
+    const pages: Json[][] = [];
+    const cursors = new Set<string>();
+    let cursor: string | undefined;
+    do {
+      const response = await this.request(method, { cursor });
+      if (cursor === undefined && response.json.get('error', 'code')?.raw === String(METHOD_NOT_FOUND)) return [];
+      const page = response.json.get('result', LISTS.get(method)?.key ?? '');
+      if (!page?.isArray) throw this.#failure(method, response);
+      pages.push(page.items);
+      cursor = response.json.get('result', 'nextCursor')?.string || undefined;
+      if (cursor && cursors.has(cursor)) throw this.#error(`the pages of ${method} go round in a circle`);
+      if (cursor) cursors.add(cursor);
+    } while (cursor);
+    return pages.flat();
+  }
+
+  async #during<T>(use: (client: McpClient) => Promise<T>): Promise<T> {
+    try {
+      await this.#handshake().catch(async (failure: unknown) => {
+        this.#isStateless = true;
+        const discovery = await this.request('server/discover').catch(() => undefined);
+        if (!discovery?.json.get('result')) throw failure;
+      });
+      return await use(this);
+    } finally {
+      await this.#session.close();
     }
-    return pending;
   }
 
-  async #read({ status, headers, events }: Exchange, pending: Pending): Promise<void> {
-    pending.status = status;
-    this.#session ??= headers['mcp-session-id']?.toString();
-    for await (const { id: eventId, retry, data } of events) {
-      pending.lastEventId = eventId ?? pending.lastEventId;
-      pending.retryMs = retry ?? pending.retryMs;
-      if (!data?.length) continue;
-      const bytes = Buffer.concat(data);
-      const json = this.#wire.parse(bytes);
-      const [id, method] = [json.get('id'), json.get('method')];
-      if (method && id) await this.#tell(answerToServer(id, method), pending.slice);
-      // A server that could not read the request cannot repeat its id.
-      const isOurs = id?.scalar === String(pending.id) || (id?.scalar === undefined && json.get('error', 'code'));
-      if (method || !isOurs) continue;
-      pending.reply = { status, bytes, json };
-      return;
-    }
+  async #handshake(): Promise<void> {
+    const offer = { protocolVersion: HANDSHAKE_REVISION, capabilities: {}, clientInfo: CLIENT_INFO };
+    const response = await this.request('initialize', offer);
+    if (!this.#session.agreed['mcp-protocol-version']) throw this.#failure('initialize', response);
+    await this.#tell(Json.of({ method: 'notifications/initialized' }));
   }
 
-  /** Sends a message that has no response. */
-  #tell(message: Json | object, slice: Headers): Promise<void> {
-    const body = (message instanceof Json ? message : Json.of(message)).with(['jsonrpc'], Json.of('2.0')).raw;
-    return this.#wire.exchange({ method: 'POST', headers: this.#headers(), slice, body }, () => {});
+  /** The client declares no capabilities, so all that it answers is a ping. */
+  #answer(message: Json): void {
+    const id = message.get('id');
+    const error = { code: METHOD_NOT_FOUND, message: 'This client answers no requests.' };
+    const answer = Json.of(message.get('method')?.string === 'ping' ? { result: {} } : { error });
+    if (id) this.#told.push(this.#tell(answer.with(['id'], id)));
   }
 
-  #headers(): Headers {
-    return {
-      ...(this.#revision === undefined ? {} : { 'mcp-protocol-version': this.#revision }),
-      ...(this.#session === undefined ? {} : { 'mcp-session-id': this.#session }),
-    };
+  #tell(message: Json): Promise<unknown> {
+    const json = message.with(['jsonrpc'], Json.of('2.0'));
+    return this.#session.post(json, Buffer.from(json.raw));
+  }
+
+  #failure(method: string, reply: Reply): McpFailure {
+    const denial = reply.refusal instanceof Denial ? reply.refusal : undefined;
+    return Object.assign(this.#error(reasonFor(method, reply, denial)), { denial, permit: reply.permit });
+  }
+
+  #error(reason: string): McpFailure {
+    return new McpFailure(printable(`the MCP server at ${this.#settings.upstream.url}${this.#path}: ${reason}`));
   }
 }
 
-/** The client declares no capabilities, so all that it answers is a ping. */
-function answerToServer(id: Json, method: Json): Json {
-  const error = { code: METHOD_NOT_FOUND, message: 'This client answers no requests.' };
-  return Json.of(method.string === 'ping' ? { result: {} } : { error }).with(['id'], id);
-}
-
-function refusal(method: string, { status, reply }: Pick<Pending, 'status' | 'reply'>): string {
-  const message = reply?.json.get('error', 'message')?.string?.slice(0, 300);
+function reasonFor(method: string, { upstreamStatus: status, body }: Reply, denial: Denial | undefined): string {
+  if (denial?.cause === 'response-too-large') return `${denial.detail.reason}. ${ADVICE[denial.cause]}`;
+  if (denial && (status ?? 0) < 400) return denial.detail.reason ?? denial.cause;
+  if (status === 200 && body?.length && !messageIn(body)) return 'it sent a message that is not valid JSON';
+  const message = denial ? undefined : messageIn(body)?.get('error', 'message')?.string?.slice(0, 300);
   const what = `it answered ${method} with status ${status} and ${message ? `the error "${message}"` : 'no result'}.`;
   if (status === 401 || status === 403) return `${what} Check "upstream.headers".`;
   if (method !== 'initialize') return what;
   return `${what} Check "upstream.url" and the MCP path, and that the server speaks Streamable HTTP.`;
+}
+
+/** What the server says of its tools to a principal, whatever the policy names. */
+export async function offeredTools(settings: Settings, rulebook: Rulebook, principal: Principal): Promise<Json[]> {
+  const { headers } = allowed(admit(rulebook, principal, NO_CALL));
+  return McpClient.unfiltered(settings, rulebook.policy.mcpPath, headers, (client) => client.list('tools/list'));
 }

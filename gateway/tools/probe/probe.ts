@@ -1,17 +1,19 @@
 import { InputError } from '../../config/input-error.ts';
 import type { Settings } from '../../config/settings.ts';
-import { Denial } from '../../core/denial.ts';
+import { allowed, Denial } from '../../core/denial.ts';
 import { Json } from '../../core/json.ts';
+import { imaginedPrincipal } from '../../core/operator.ts';
 import type { Policy, Rule } from '../../core/policy/policy.ts';
+import type { Route } from '../../core/policy/route.ts';
 import { Rulebook } from '../../core/policy/rulebook.ts';
-import { Upstream } from '../../proxy/transport/upstream.ts';
-import { imaginedPrincipal } from '../review/dry-run.ts';
+import { Rejection } from '../../core/rejection.ts';
+import { HttpTransport } from '../../proxy/transport/http.ts';
+import { LocalGateway, trialParts } from '../local.ts';
+import { McpFailure, offeredTools } from '../mcp/client.ts';
 import type { GivenArguments } from './arguments.ts';
+import { callRoute, callTool, type Prober, type Released } from './calls.ts';
 import { examine } from './examine.ts';
-import { McpWays } from './mcp-way.ts';
 import { type Attempt, describeFailure, type Result, resultOf } from './result.ts';
-import { routeWay } from './route-way.ts';
-import type { Prober, Way } from './way.ts';
 
 const WRITES = 'the server says that it is not read-only: give it "needs: write"';
 
@@ -34,56 +36,95 @@ export interface Report {
   readonly no_mcp: string | undefined;
 }
 
-/** Calls each read tool, every way that it is offered, as a tenant of each stream would through the gateway. */
+/** Calls each read tool, over MCP and on each route, as a tenant of each stream would through the gateway. */
 export async function probe({ settings, policy, streams, tools, given, onProgress }: ProbeOptions): Promise<Report> {
-  const rulebook = new Rulebook(policy, settings.limits.depth);
-  const probers = streams.map((stream) => ({
-    stream,
-    principal: imaginedPrincipal(policy, policy.classes, [{ name: stream, capability: 'read' }]),
-  }));
+  const rulebook = new Rulebook(inShadow(policy), settings.limits.depth, settings.forwardHeaders);
+  const transport = new HttpTransport(settings);
+  const parts = trialParts(transport, settings.limits);
+  const probers = streams.map((stream): Prober => {
+    const principal = allowed(imaginedPrincipal(policy, policy.classes, [{ name: stream, capability: 'read' }]));
+    return { stream, principal, gateway: new LocalGateway(parts, rulebook, async () => principal) };
+  });
   const isProbed = (name: string) => probers.some(({ principal }) => principal.slice.covers(name, 'read'));
-  const mcp = new McpWays(rulebook);
-  const upstream = new Upstream(settings);
 
-  function waysTo(rule: Rule): Way[] {
-    const routes = policy.routes
-      .filter((each) => each.rule === rule && each.route.method !== 'HEAD')
-      .map(({ route }) => routeWay({ settings, rulebook, upstream }, rule, route));
-    return mcp.lists(rule) || routes.length === 0 ? [mcp.way(rule), ...routes] : routes;
+  onProgress(`Asking ${settings.upstream.url} for its MCP tools`);
+  // A failure is kept as the reason why a stream's calls cannot be made over MCP: many upstreams speak none.
+  const offers = new Map<Prober, Json[] | Denial | string>();
+  for (const prober of probers)
+    offers.set(prober, await offeredTools(settings, rulebook, prober.principal).catch(asFailure));
+  const lists = [...offers.values()].filter((offer) => Array.isArray(offer));
+  const entryOf = (list: Json[], rule: Rule) => list.find((tool) => tool.get('name')?.string === rule.name);
+  const entriesOf = (rule: Rule) => lists.flatMap((list) => entryOf(list, rule) ?? []);
+
+  async function call(prober: Prober, rule: Rule, route: Route | undefined, values: Json): Promise<Released> {
+    if (entriesOf(rule).some(saysItWrites)) throw new InputError(WRITES);
+    if (route) return callRoute(prober, rule, route, values, settings.limits.upstreamTimeoutMs);
+    const offer = offers.get(prober);
+    if (!Array.isArray(offer)) return unreleased(offer);
+    return callTool(settings, prober, rule, entryOf(offer, rule), values);
   }
 
-  async function attempt(rule: Rule, way: Way, prober: Prober, values: Json): Promise<Attempt> {
-    try {
-      if (mcp.saysItWrites(rule)) throw new InputError(WRITES);
-      return { prober, ...(await examine(rulebook, prober, await way.call(prober, values), isProbed)) };
-    } catch (thrown) {
-      if (!(thrown instanceof Denial || thrown instanceof InputError)) throw thrown;
-      return { prober, own: new Set(), violations: [], sightings: [], failure: asFailure(thrown) };
-    }
-  }
-
+  const plan = tools
+    .filter(({ needs }) => needs === 'read')
+    .flatMap((rule) => {
+      const routes = policy.routes.flatMap((each) =>
+        each.rule === rule && each.route.method !== 'HEAD' ? each.route : [],
+      );
+      const overMcp = entriesOf(rule).length > 0 || routes.length === 0;
+      return (overMcp ? [undefined, ...routes] : routes).map((route) => ({ rule, route, via: route?.text ?? 'mcp' }));
+    });
+  const results: Result[] = [];
   try {
-    onProgress(`Asking ${settings.upstream.url} for its MCP tools`);
-    for (const prober of probers) await mcp.open(settings, prober);
-    const plan = tools
-      .filter(({ needs }) => needs === 'read')
-      .flatMap((rule) => waysTo(rule).map((way) => ({ rule, way })));
-    const results: Result[] = [];
-    for (const { rule, way } of plan) {
-      onProgress(`[${results.length + 1}/${plan.length}] ${rule.name} (${way.via})`);
+    for (const { rule, route, via } of plan) {
+      onProgress(`[${results.length + 1}/${plan.length}] ${rule.name} (${via})`);
       const attempts: Attempt[] = [];
       for (const values of given.get(rule.name) ?? [Json.of({})]) {
-        for (const prober of probers) attempts.push(await attempt(rule, way, prober, values));
+        for (const prober of probers) {
+          const released = await call(prober, rule, route, values).catch((thrown) => unreleased(asDenial(thrown)));
+          attempts.push({ prober, ...examine(released, isProbed) });
+        }
       }
-      results.push(resultOf(rule.name, way.via, attempts));
+      results.push(resultOf(rule.name, via, attempts));
     }
-    const skipped = tools.flatMap(({ name, needs }) => (needs === 'read' ? [] : name));
-    return { streams, results, skipped, no_mcp: mcp.failure && describeFailure(asFailure(mcp.failure)) };
   } finally {
-    await Promise.all([mcp.close(), upstream.close()]);
+    await transport.close();
   }
+  const skipped = tools.flatMap(({ name, needs }) => (needs === 'read' ? [] : name));
+  const [first = ''] = offers.values();
+  return {
+    streams,
+    results,
+    skipped,
+    no_mcp: lists.length > 0 || Array.isArray(first) ? undefined : describeFailure(first),
+  };
 }
 
-function asFailure(thrown: Denial | InputError): Denial | string {
-  return thrown instanceof Denial ? thrown : thrown.message;
+/** Under it the gateway releases what leaked, with what the check found. */
+function inShadow(policy: Policy): Policy {
+  const tools = new Map([...policy.tools].map(([name, rule]) => [name, { ...rule, shadow: true }]));
+  return {
+    ...policy,
+    tools,
+    routes: policy.routes.map(({ route, rule }) => ({ route, rule: tools.get(rule.name) ?? rule })),
+  };
+}
+
+/** `needs` defaults to `read`, so a tool that writes can pass for one that reads by an oversight. */
+function saysItWrites(tool: Json): boolean {
+  const hint = (key: string) => tool.get('annotations', key)?.raw;
+  return hint('readOnlyHint') === 'false' || (hint('destructiveHint') === 'true' && hint('readOnlyHint') !== 'true');
+}
+
+function unreleased(failure: Released['failure']): Released {
+  return { permit: undefined, surface: 'body', bodies: [], failure };
+}
+
+function asDenial(thrown: unknown): Denial | string {
+  return (thrown instanceof McpFailure && thrown.denial) || asFailure(thrown);
+}
+
+function asFailure(thrown: unknown): Denial | string {
+  if (thrown instanceof InputError || thrown instanceof Rejection) return thrown.message;
+  if (thrown instanceof Denial) return thrown;
+  throw thrown;
 }

@@ -1,6 +1,6 @@
 import { Denial } from '../../core/denial.ts';
+import type { Prober } from './calls.ts';
 import type { Findings } from './examine.ts';
-import type { Prober } from './way.ts';
 
 export const VERDICTS = ['narrowed', 'leaks', 'blind', 'not-called'] as const;
 
@@ -11,7 +11,7 @@ interface Place {
   readonly path: string;
 }
 
-/** What all the calls of one tool, made one way, showed. */
+/** What all the calls of one tool, made over MCP or on one route, showed. */
 export interface Result {
   readonly tool: string;
   /** `mcp`, or a route. */

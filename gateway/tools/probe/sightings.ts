@@ -1,5 +1,5 @@
 import { Json } from '../../core/json.ts';
-import type { WalkRules } from '../../core/walker/walk-rules.ts';
+import type { WalkRules } from '../../core/walker/options.ts';
 
 /** A place where one of the probed streams appears that the boundary check does not look at. */
 export interface Sighting {

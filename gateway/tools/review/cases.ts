@@ -4,9 +4,15 @@ import { jsonText } from '../../config/shape.ts';
 import { openYamlFile } from '../../config/yaml-file.ts';
 import { type Grant, parseGrant } from '../../core/access/names.ts';
 import { ADVICE, type Cause, type Detail } from '../../core/denial.ts';
+import { Json } from '../../core/json.ts';
+import { imaginedPrincipal } from '../../core/operator.ts';
 import type { Policy } from '../../core/policy/policy.ts';
+import { Rulebook } from '../../core/policy/rulebook.ts';
 import { dryRun } from './dry-run.ts';
 import { quote } from './wording.ts';
+
+/** A policy is judged without the settings, so under the default `limits.depth`. */
+const MAX_DEPTH = 512;
 
 const grant = checkedText((written) => {
   const parsed = parseGrant(written);
@@ -56,8 +62,9 @@ export interface TestReport {
 /** Runs a reviewer's cases through the code that serves requests. */
 export async function testPolicy(policy: Policy, file: string): Promise<TestReport> {
   const { data: written, lineOf } = openYamlFile(file, z.array(caseSchema).min(1));
+  const rulebook = new Rulebook(policy, MAX_DEPTH);
   const cases: CaseResult[] = [];
-  for (const [index, entry] of written.entries()) cases.push(await runCase(policy, entry, lineOf([index])));
+  for (const [index, entry] of written.entries()) cases.push(await runCase(rulebook, entry, lineOf([index])));
   const covered = new Set(written.map(({ tool }) => tool));
   return {
     passed: cases.every(({ passed }) => passed),
@@ -66,17 +73,13 @@ export async function testPolicy(policy: Policy, file: string): Promise<TestRepo
   };
 }
 
-async function runCase(policy: Policy, entry: Case, line: number): Promise<CaseResult> {
+async function runCase(rulebook: Rulebook, entry: Case, line: number): Promise<CaseResult> {
+  const { policy } = rulebook;
   const { name, tool, expect, cause } = entry;
   const classes = entry.scope.split(/\s+/).filter((word) => word !== '');
-  const denial = await dryRun({
-    policy,
-    classes,
-    grants: entry.streams.map((written) => parseGrant(written) as Grant),
-    tool,
-    argumentsJson: entry.arguments,
-    responseJson: entry.response,
-  });
+  const grants = entry.streams.map((written) => parseGrant(written) as Grant);
+  const principal = imaginedPrincipal(policy, classes, grants);
+  const { denial } = await dryRun(rulebook, principal, tool, Json.ofChecked(entry.arguments), entry.response);
   const got = { decision: denial ? 'deny' : 'allow', cause: denial?.cause, detail: denial?.detail } as const;
   // A misspelt name is denied too, so such a case would pass whatever the policy says.
   const unknown = [

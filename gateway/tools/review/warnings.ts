@@ -4,9 +4,8 @@ import { DEFAULT_WATCH, policySchema } from '../../config/policy-schema.ts';
 import type { Path, Problem } from '../../config/problems.ts';
 import { openYamlFile } from '../../config/yaml-file.ts';
 import { foldCase } from '../../core/fold-case.ts';
-import type { Policy, Rule, SliceSpelling } from '../../core/policy/policy.ts';
+import { type Policy, type Rule, rulesOf, type SliceSpelling } from '../../core/policy/policy.ts';
 import { variablesOf } from '../../core/request/required-names.ts';
-import { rulesOf } from './rules-of.ts';
 import { looksLikeTenant } from './tenant-words.ts';
 import { conditionOf, pointerOf, quote } from './wording.ts';
 

@@ -1,3 +1,5 @@
+import type { Rule } from '../../core/policy/policy.ts';
+
 export function quote(text: string): string {
   return JSON.stringify(text);
 }
@@ -23,4 +25,9 @@ export function holdersOf(classes: Iterable<string>, guest?: string): string {
 /** Such as `1 tool` or `2 tools`. */
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+/** Such as `tool fleet_show`. */
+export function subjectOf({ kind, name }: Pick<Rule, 'kind' | 'name'>): string {
+  return `${kind} ${name}`;
 }

@@ -4,8 +4,8 @@ import { formatGrant, isBranch, isName, isStream, parseGrant } from '../../../ga
 import { Slice } from '../../../gateway/core/access/slice.ts';
 import { Denial } from '../../../gateway/core/denial.ts';
 import { Rejection } from '../../../gateway/core/rejection.ts';
+import { readScopes } from '../../../gateway/core/request/request.ts';
 import { spellSlice } from '../../../gateway/core/request/slice-spelling.ts';
-import { readScopes } from '../../../gateway/proxy/http/scope-headers.ts';
 import { runs } from '../../support/fuzz.ts';
 
 const RUNS = runs(1000);
@@ -52,7 +52,7 @@ test('any bytes in a scope header are refused, or are the one name that they spe
   const tail = fc.oneof(fc.constantFrom([], [0x2f]), fc.uint8Array({ maxLength: 2 }));
   const property = fc.property(header, text, tail, (name, start, end) => {
     const bytes = Buffer.concat([Buffer.from(start), Buffer.from(end)]);
-    const read = () => readScopes({ header: (asked) => (asked === name ? bytes.toString('latin1') : undefined) });
+    const read = () => readScopes({ [name]: bytes.toString('latin1') });
     const scope = bytes.toString();
     if (isLegal(scope) && scope.endsWith('/') === name.endsWith('prefix')) expect(read()).toEqual([scope]);
     else expect(read).toThrow(expect.any(Rejection));

@@ -5,7 +5,13 @@ import type { Member } from '../../../gateway/core/scanner/outline.ts';
 import { coversOwn, DEFAULT_RULES, rows, SHAPES, toolResult } from '../scanner/answers.ts';
 import { forManyDice, RULE_SETS } from '../walker/documents.ts';
 
-const OPTIONS: JsonCheckOptions = { rules: DEFAULT_RULES, maxDepth: 512, lines: false, covers: coversOwn };
+const OPTIONS: JsonCheckOptions = {
+  rules: DEFAULT_RULES,
+  maxDepth: 512,
+  lines: false,
+  covers: coversOwn,
+  outlined: { has: () => true },
+};
 const VECTORS = new URL('../../../../shared/vectors/json-valid/', import.meta.url);
 
 async function check(pieces: (Buffer | string)[], options: Partial<JsonCheckOptions> = {}) {
@@ -89,7 +95,7 @@ describe('verdicts', () => {
   });
 
   test('every valid JSON text of the public test suite is clean', async ({ skip }) => {
-    skip(!existsSync(VECTORS), `${VECTORS.pathname} is absent`);
+    skip(!existsSync(VECTORS), 'it needs the test vectors in ../shared, beside the checkout');
     const files = readdirSync(VECTORS).filter((file) => file.endsWith('.json'));
     expect(files.length).toBeGreaterThan(0);
     for (const file of files) {
@@ -170,11 +176,14 @@ describe('outline', () => {
     expect(await check([text], { lines: true })).toEqual({ outline: undefined });
   });
 
-  test('there is none past 4096 members, or with a huge key', async () => {
-    const result = (count) => `{"result":{${Array(count).fill('"k":1').join()}}}`;
-    expect((await check([result(4095)])).outline?.[0].members).toHaveLength(4095);
-    expect(await check([result(4096)])).toEqual({ outline: undefined });
-    expect(await check([`{"${'k'.repeat(20_000)}":1}`])).toEqual({ outline: undefined });
+  test('holds only the keys asked for, each at most twice, however many members there are', async () => {
+    const members = `${'"k":1,"content":2,'.repeat(5000)}"${'k'.repeat(20_000)}":1`;
+    const text = `{"other":{"content":1},"result":{${members}},"id":7}`;
+    const { outline } = await check([text], { outlined: new Set(['result', 'content', 'id']) });
+    expect(outline).toMatchObject([
+      { key: 'result', members: [{ key: 'content' }, { key: 'content' }] },
+      { key: 'id' },
+    ]);
   });
 
   test('rebuilds what JSON.parse gives, whether or not the walker was asked', () =>

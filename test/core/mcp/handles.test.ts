@@ -10,8 +10,7 @@ const RULEBOOK = rulebookOf({ tools: { spend: { ...OPEN, watch } } });
 const CALLER = { issuer: 'https://login.example.com/', subject: 'app', sub: 'ann' };
 const seals = new Seals(Buffer.alloc(32));
 
-const handlesOf = (identity = CALLER, rulebook = RULEBOOK) =>
-  new Handles(seals, new Map(), { identity, rulebook, header: () => undefined });
+const handlesOf = (caller = CALLER, rulebook = RULEBOOK) => new Handles(seals, new Map(), { caller, rulebook });
 const denied = (cause) => expect.objectContaining({ cause });
 
 function sealedTask(given) {

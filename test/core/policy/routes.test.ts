@@ -5,7 +5,7 @@ import { pathProblem } from '../../../gateway/core/policy/path-safety.ts';
 import { compileRoute } from '../../../gateway/core/policy/route.ts';
 import { compileUriTemplate } from '../../../gateway/core/policy/uri-template.ts';
 import { Rejection } from '../../../gateway/core/rejection.ts';
-import { readTarget } from '../../../gateway/proxy/http/request-target.ts';
+import { readTarget } from '../../../gateway/core/request/request.ts';
 import { runs } from '../../support/fuzz.ts';
 import { rulebookOf } from '../../support/rules.ts';
 

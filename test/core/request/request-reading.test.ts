@@ -11,8 +11,8 @@ import { readMessage } from '../../../gateway/core/mcp/message.ts';
 import { Rulebook } from '../../../gateway/core/policy/rulebook.ts';
 import { Rejection } from '../../../gateway/core/rejection.ts';
 import { authorize } from '../../../gateway/core/request/authorize.ts';
-import { readCall } from '../../../gateway/core/request/plain-call.ts';
-import { readTarget } from '../../../gateway/proxy/http/request-target.ts';
+import { readTarget } from '../../../gateway/core/request/request.ts';
+import { readInput } from '../../../gateway/core/request/route-call.ts';
 import { runs } from '../../support/fuzz.ts';
 
 const data = policySchema.parse({
@@ -26,7 +26,7 @@ const data = policySchema.parse({
 const rulebook = new Rulebook(compilePolicy({ data, bytes: Buffer.alloc(0) }), 512);
 const grants = { roles: new RoleGrants(), binding: () => ({ grants: [{ name: 'alpha', capability: 'read' }] }) };
 const principal = tenantPrincipal({ classes: ['open'] }, [], rulebook.policy, grants);
-const visit = () => ({ rulebook, header: (name) => (name === 'content-type' ? 'application/json' : undefined) });
+const headers = { 'content-type': 'application/json' };
 
 const joined = (...pieces) => fc.array(fc.constantFrom(...pieces), { maxLength: 6 }).map((parts) => parts.join(''));
 
@@ -43,7 +43,7 @@ function isAllowed(url) {
   const target = readTarget(url);
   if (target instanceof Rejection) return false;
   const request = { ...target, method: 'GET', body: Buffer.alloc(0) };
-  const call = unlessRejected(() => readCall(visit(), request, rulebook.route('GET', target.path)));
+  const call = unlessRejected(() => readInput(request, rulebook.route('GET', target.path), 512));
   return call !== undefined && !(authorize(rulebook, principal, call) instanceof Denial);
 }
 
@@ -98,7 +98,7 @@ test('a decoder that ignores case, and takes the first or the last key, reads th
       object(['name', 'NAME', 'n\\u0061me', 'x', 'y'], word),
     )
     .map(([outer, inner]) => `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"own"${inner}}${outer}}`);
-  const allow = (body) => unlessRejected(() => readMessage(visit(), Buffer.from(body)));
+  const allow = (body) => unlessRejected(() => readMessage({ headers, body: Buffer.from(body) }, 512));
   const count = (body, key) => body.replace('\\u0061', 'a').toUpperCase().split(`"${key}":`).length - 1;
   forAllAllowed(bodies, allow, (body) => ['ID', 'METHOD', 'PARAMS', 'NAME'].every((key) => count(body, key) === 1));
 });

@@ -1,4 +1,4 @@
-import type { WalkRules } from '../../../gateway/core/walker/walk-rules.ts';
+import type { WalkRules } from '../../../gateway/core/walker/options.ts';
 
 export const DEFAULT_RULES: WalkRules = {
   keys: new Set(['stream', 'slug', 'session', 'streams', 'stream_slug']),

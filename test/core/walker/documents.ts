@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import type { WalkRules } from '../../../gateway/core/walker/walk-rules.ts';
+import type { WalkRules } from '../../../gateway/core/walker/options.ts';
 import { runs } from '../../support/fuzz.ts';
 
 const KEYS = [

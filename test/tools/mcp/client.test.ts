@@ -8,21 +8,30 @@ import { z } from 'zod';
 import { startConformanceServer } from '../../../fixtures/conformance/server.ts';
 import { startFleet } from '../../../fixtures/fleet/server.ts';
 import { InputError } from '../../../gateway/config/input-error.ts';
-import { UpstreamClient } from '../../../gateway/tools/mcp/client.ts';
+import { McpClient } from '../../../gateway/tools/mcp/client.ts';
 import { sendJson, startUpstream } from '../../support/upstream.ts';
 
-const slice = (name) => [['x-stream-slice', JSON.stringify([name])]];
+const slice = (name) => new Map([['x-stream-slice', JSON.stringify([name])]]);
 
-async function open(server) {
+/** A client that stays open until its `close` or the end of the test. */
+function open(server, name = 'alpha') {
   onTestFinished(() => server.close());
   const settings = {
     upstream: { url: server.url, headers: { authorization: 'Bearer ours' }, tls: {} },
-    limits: { upstreamTimeoutMs: 5000, responseBytes: 100_000 },
+    limits: { upstreamTimeoutMs: 5000, responseBytes: 100_000, depth: 512 },
   };
-  const client = await UpstreamClient.open(settings, '/mcp', slice('alpha'));
-  onTestFinished(() => client.close());
-  return client;
+  return new Promise((resolve, reject) => {
+    const use = (client) =>
+      new Promise((done) => {
+        client.close = () => Promise.all([done(), session]);
+        onTestFinished(client.close);
+        resolve(client);
+      });
+    const session = McpClient.unfiltered(settings, '/mcp', slice(name), use).catch(reject);
+  });
 }
+
+const textOf = ({ body }) => Buffer.concat(body.chunks).toString();
 
 /** A server of revision 2025-03-26 with sessions, which hands every other request to `answer`. */
 function scripted(answer) {
@@ -35,11 +44,11 @@ function scripted(answer) {
   });
 }
 
-test('calls a server without sessions, with the slice of the client or of the request', async () => {
+test('calls a server without sessions, with the slice of each client', async () => {
   const client = await open(await startFleet());
-  const show = async (...own) => (await client.request('tools/call', { name: 'fleet_show' }, ...own)).bytes.toString();
+  const show = async (as = client) => textOf(await as.request('tools/call', { name: 'fleet_show' }));
   expect(await show()).toMatch(/^(?!.*beta).*alpha/);
-  expect(await show(slice('beta'))).toMatch(/^(?!.*alpha).*beta/);
+  expect(await show(await open(await startFleet(), 'beta'))).toMatch(/^(?!.*alpha).*beta/);
   expect(await client.list('prompts/list')).toEqual([]);
 });
 
@@ -91,7 +100,7 @@ test("gives the upstream's own bytes, decompressed", async () => {
   const text = '{"id":2, "result":{"n":12345678901234567890,"k":1,"k":2}}';
   const headers = { 'content-encoding': 'gzip' };
   const client = await open(await scripted((_message, response) => sendJson(response, gzipSync(text), 200, headers)));
-  expect((await client.request('ping')).bytes.toString()).toBe(text);
+  expect(textOf(await client.request('ping'))).toBe(text);
 });
 
 test("answers the server's ping, and does not wait for a stream that stays open", async () => {

@@ -1,49 +1,116 @@
 import { z } from 'zod';
-import { InputError } from '../../../config/input-error.ts';
-import { ADVICE, Denial } from '../../../core/denial.ts';
+import type { Principal } from '../../../core/access/principal.ts';
+import type { Checked } from '../../../core/answer/checked.ts';
+import { ADVICE, Denial, UpstreamFailure } from '../../../core/denial.ts';
 import { Json } from '../../../core/json.ts';
+import type { Permit } from '../../../core/permit.ts';
+import type { Rule } from '../../../core/policy/policy.ts';
+import type { Route } from '../../../core/policy/route.ts';
 import { Rejection } from '../../../core/rejection.ts';
-import { UpstreamFailure } from '../../../proxy/transport/failure.ts';
-import type { CallResult, Finding } from '../api.ts';
+import type { Verdict } from '../../../core/verdict.ts';
+import { HttpTransport } from '../../../proxy/transport/http.ts';
+import { LocalGateway, routeRequest, trialParts } from '../../local.ts';
+import { McpClient, McpFailure } from '../../mcp/client.ts';
+import { dryRun } from '../../review/dry-run.ts';
+import type { CallResult, Finding, Sent } from '../api.ts';
 import { parseInput, Refusal } from '../refusal.ts';
-import { callTool } from './over-mcp.ts';
-import { callRoute } from './over-route.ts';
 import type { Session } from './session.ts';
-import { Transcript } from './transcript.ts';
+
+const SHOWN_BYTES = 256 * 1024;
+/** How long an answer that comes in parts is listened to. It may never end. */
+const LISTEN_MS = 3000;
 
 const callRequest = z.object({ tool: z.string(), route: z.string().optional(), arguments: z.string().default('{}') });
 
+interface Tried {
+  readonly permit: Permit | undefined;
+  readonly refusal?: unknown;
+  readonly status?: number;
+  /** The body, or the data of each event. */
+  readonly bodies?: readonly Checked[];
+  readonly isStream?: boolean;
+  readonly cut?: boolean;
+}
+
 /** Calls a read tool as the operator. An answer that `serve` would refuse is not shown here either. */
 export async function tryCall(session: Session, input: unknown): Promise<CallResult> {
-  const { policy, maxDepth } = session.rulebook;
+  const { settings, rulebook, principal } = session;
   const asked = parseInput(callRequest, input);
-  const rule = policy.tools.get(asked.tool);
+  const rule = rulebook.policy.tools.get(asked.tool);
   if (rule?.needs !== 'read') throw new Refusal(403, 'The console calls only the read tools that the policy names.');
-  const over = policy.routes.find((each) => each.rule === rule && each.route.text === asked.route)?.route;
-  if (asked.route !== undefined && over?.method !== 'GET') {
+  const route = rulebook.policy.routes.find((each) => each.rule === rule && each.route.text === asked.route)?.route;
+  if (asked.route !== undefined && route?.method !== 'GET') {
     throw new Refusal(403, "The console calls only a tool's own GET routes.");
   }
-  const given = Json.parse(asked.arguments, maxDepth);
+  const given = Json.parse(asked.arguments, rulebook.maxDepth);
   if ('problem' in given) throw new Refusal(400, `The text of the arguments ${given.problem}.`);
   if (!given.isObject) throw new Refusal(400, 'Write the arguments as a JSON object, such as {"slug": "alpha"}.');
 
-  const transcript = new Transcript();
-  try {
-    await (over ? callRoute(session, over, given, transcript) : callTool(session, rule.name, given, transcript));
-  } catch (thrown) {
-    return withheld(thrown instanceof InputError ? new UpstreamFailure(502, thrown.message) : thrown, transcript);
-  }
-  const { sent, shown: answer, shadowed, opaque } = transcript;
-  if (shadowed) return { verdict: 'shadowed', finding: findingOf(shadowed), sent, answer };
-  if (session.principal.slice.coversEverything('read')) return { verdict: 'unrestricted', sent, answer };
-  return { verdict: opaque ? 'opaque' : 'passed', sent, answer };
+  const transport = new HttpTransport(settings);
+  const gateway = new LocalGateway(trialParts(transport, settings.limits), rulebook, async () => principal);
+  const trying = route ? overRoute(gateway, route, rule, given) : overMcp(session, gateway, rule, given);
+  const tried = await trying
+    .catch((refusal): Tried => ({ permit: undefined, refusal }))
+    .finally(() => transport.close());
+  return resultOf(tried, principal);
 }
 
-function withheld(thrown: unknown, { sent }: Transcript): CallResult {
-  if (thrown instanceof Rejection) throw new Refusal(thrown.status, thrown.message);
-  if (!(thrown instanceof Denial)) throw thrown;
-  const verdict = thrown instanceof UpstreamFailure ? 'failed' : sent ? 'refused' : 'denied';
-  return { verdict, finding: findingOf(thrown), sent };
+async function overRoute(gateway: LocalGateway, route: Route, rule: Rule, given: Json): Promise<Tried> {
+  const request = routeRequest(route, rule, given.members);
+  const writer = gateway.rulebook.route('GET', request.path).find((target) => target.rule.needs !== 'read')?.rule;
+  if (writer) throw new Refusal(403, `That path is also a route of ${writer.name}, which is not a read tool.`);
+  const enough = new AbortController();
+  const bodies: Checked[] = [];
+  let [status, bytes, isStream] = [0, 0, false];
+  const onVerdict = (verdict: Verdict) => {
+    if ('status' in verdict) [status, isStream] = [verdict.status, verdict.kind === 'events'];
+    if ('status' in verdict && !verdict.body) setTimeout(() => enough.abort(), LISTEN_MS).unref();
+    if (verdict.body?.length) bodies.push(verdict.body);
+    bytes += verdict.body?.length ?? 0;
+    if (bytes > SHOWN_BYTES) enough.abort();
+  };
+  const exchanged = await gateway.send(request, { onVerdict, signal: enough.signal });
+  return { ...exchanged, status, bodies, isStream, cut: enough.signal.aborted };
+}
+
+async function overMcp(session: Session, gateway: LocalGateway, { name }: Rule, given: Json): Promise<Tried> {
+  // No session is opened for a call that is denied.
+  const { permit, denial } = await dryRun(session.rulebook, session.principal, name, given);
+  if (!permit) throw denial;
+  const params = Json.of({ name }).with(['arguments'], given);
+  return McpClient.checked(session.settings, gateway, (client) => client.request('tools/call', params)).then(
+    (response) => ({ ...response, bodies: [response.body] }),
+    (thrown) => {
+      if (!(thrown instanceof McpFailure)) throw thrown;
+      return { permit: thrown.permit, refusal: thrown.denial ?? new UpstreamFailure(502, thrown.message) };
+    },
+  );
+}
+
+function resultOf(
+  { permit, refusal, status = 0, bodies = [], isStream, cut }: Tried,
+  principal: Principal,
+): CallResult {
+  const sent = permit && sentBy(permit);
+  if (refusal instanceof Rejection) throw new Refusal(refusal.status, refusal.message);
+  if (refusal instanceof Denial) {
+    const verdict = refusal instanceof UpstreamFailure ? 'failed' : sent ? 'refused' : 'denied';
+    return { verdict, finding: findingOf(refusal), sent };
+  }
+  if (refusal instanceof Error) throw refusal;
+  const all = Buffer.concat(bodies.flatMap(({ chunks }) => (isStream ? [...chunks, Buffer.from('\n')] : chunks)));
+  const bytes = bodies.reduce((sum, { length }) => sum + length, 0);
+  const answer = { status, text: all.toString('utf8', 0, SHOWN_BYTES), bytes, cut: cut || bytes > SHOWN_BYTES };
+  const [violation] = bodies.flatMap(({ violations }) => violations);
+  if (violation) return { verdict: 'shadowed', finding: findingOf(violation), sent, answer };
+  if (principal.slice.coversEverything('read')) return { verdict: 'unrestricted', sent, answer };
+  return { verdict: bodies.every(({ isJson }) => isJson) ? 'passed' : 'opaque', sent, answer };
+}
+
+function sentBy({ request: { method, path, body }, decision }: Permit): Sent {
+  const message = body === undefined ? undefined : Json.ofChecked(body.toString());
+  const request = `${method} ${path}${message ? ` (${message.get('method')?.string})` : ''}`;
+  return { request, headers: [...decision.headers], body: message?.get('params')?.raw };
 }
 
 function findingOf({ cause, detail }: Denial): Finding {

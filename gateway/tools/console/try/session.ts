@@ -1,12 +1,15 @@
 import { z } from 'zod';
+import { InputError } from '../../../config/input-error.ts';
 import type { Settings } from '../../../config/settings.ts';
 import { branchesOver, EVERYTHING, isName, isStream } from '../../../core/access/names.ts';
 import type { Principal } from '../../../core/access/principal.ts';
-import { consoleOperator } from '../../../core/operator.ts';
+import { Denial } from '../../../core/denial.ts';
+import { operatorPrincipal } from '../../../core/operator.ts';
 import type { Policy } from '../../../core/policy/policy.ts';
 import { Rulebook } from '../../../core/policy/rulebook.ts';
 import { requiredParameters } from '../../fill-route.ts';
-import type { Choices } from '../api.ts';
+import { offeredTools } from '../../mcp/client.ts';
+import type { Choices, OfferedTool } from '../api.ts';
 import { parseInput } from '../refusal.ts';
 import { grantsOf, type Snapshot } from '../store-view.ts';
 
@@ -21,8 +24,8 @@ export interface Session {
 
 export function openSession(settings: Settings, policy: Policy, { grants }: Snapshot, input: unknown): Session {
   const { scope } = parseInput(scopeQuery, input);
-  const principal = consoleOperator(policy, scope === undefined ? [] : [scope], grants.roles);
-  return { settings, rulebook: new Rulebook(policy, settings.limits.depth), principal };
+  const principal = operatorPrincipal('console', policy, scope === undefined ? [] : [scope], grants.roles);
+  return { settings, rulebook: new Rulebook(policy, settings.limits.depth, settings.forwardHeaders), principal };
 }
 
 /** The scopes that grants in force name, branches first, and the tools that only read. */
@@ -41,4 +44,19 @@ export function choices(policy: Policy, { inForce }: Snapshot): Choices {
         .map(({ route }) => ({ text: route.text, parameters: requiredParameters(route) })),
     })),
   };
+}
+
+/** What the upstream says of its tools, to help with filling in a call. Nothing if it cannot be asked. */
+export async function describeTools({ settings, rulebook, principal }: Session): Promise<OfferedTool[]> {
+  const listed = await offeredTools(settings, rulebook, principal).catch((thrown: unknown) => {
+    if (thrown instanceof InputError || thrown instanceof Denial) return [];
+    throw thrown;
+  });
+  return listed.map((tool) => ({
+    name: tool.get('name')?.string ?? '',
+    description: tool.get('description')?.string,
+    takes: [...(tool.get('inputSchema', 'properties')?.members.keys() ?? [])],
+    required: tool.get('inputSchema', 'required')?.items.flatMap((name) => name.string ?? []) ?? [],
+    saysItWrites: tool.get('annotations', 'readOnlyHint')?.raw === 'false',
+  }));
 }

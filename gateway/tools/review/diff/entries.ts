@@ -1,7 +1,6 @@
 import type { Policy, Rule } from '../../../core/policy/policy.ts';
 import type { Route } from '../../../core/policy/route.ts';
-import { subjectOf } from '../rules-of.ts';
-import { holdersOf, quote } from '../wording.ts';
+import { holdersOf, quote, subjectOf } from '../wording.ts';
 import { about, type Change, canonical, narrows, widens } from './change.ts';
 import { mayOverlap, nameOutline, type Outline, routeOutline, uriOutline } from './overlap.ts';
 

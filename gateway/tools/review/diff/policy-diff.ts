@@ -1,6 +1,5 @@
-import type { Passthrough, Policy, Rule } from '../../../core/policy/policy.ts';
-import { rulesOf, subjectOf } from '../rules-of.ts';
-import { quote } from '../wording.ts';
+import { type Passthrough, type Policy, type Rule, rulesOf } from '../../../core/policy/policy.ts';
+import { quote, subjectOf } from '../wording.ts';
 import {
   about,
   type Change,

@@ -1,8 +1,7 @@
 import { pathProblem } from '../../../core/policy/path-safety.ts';
-import type { Policy, Rule } from '../../../core/policy/policy.ts';
+import { type Policy, type Rule, rulesOf } from '../../../core/policy/policy.ts';
 import { variablesOf } from '../../../core/request/required-names.ts';
-import { rulesOf, subjectOf } from '../rules-of.ts';
-import { quote } from '../wording.ts';
+import { quote, subjectOf } from '../wording.ts';
 import type { Offer } from './offer.ts';
 
 /** A place where the policy and the upstream do not agree. */

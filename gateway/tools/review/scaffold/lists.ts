@@ -2,13 +2,13 @@ import type { Settings } from '../../../config/settings.ts';
 import type { Json } from '../../../core/json.ts';
 import { pathProblem } from '../../../core/policy/path-safety.ts';
 import { compileUriTemplate } from '../../../core/policy/uri-template.ts';
-import { type SliceHeaders, UpstreamClient } from '../../mcp/client.ts';
+import type { Decision } from '../../../core/request/authorize.ts';
+import { McpClient } from '../../mcp/client.ts';
 import { type Offer, propertyNames } from './offer.ts';
 
 /** What the upstream's MCP lists hold. No tool is called. */
-export async function listOffers(settings: Settings, mcpPath: string, slice: SliceHeaders): Promise<Offer[]> {
-  const client = await UpstreamClient.open(settings, mcpPath, slice);
-  try {
+export function listOffers(settings: Settings, mcpPath: string, slice: Decision['headers']): Promise<Offer[]> {
+  return McpClient.unfiltered(settings, mcpPath, slice, async (client) => {
     const tools = await client.list('tools/list');
     const prompts = await client.list('prompts/list');
     const resources = resourceOffers(
@@ -16,9 +16,7 @@ export async function listOffers(settings: Settings, mcpPath: string, slice: Sli
       await client.list('resources/list'),
     );
     return [...tools.map(toolOffer), ...prompts.map(promptOffer), ...resources].filter(({ name }) => name !== '');
-  } finally {
-    await client.close();
-  }
+  });
 }
 
 function offerOf(kind: Offer['kind'], entry: Json, nameKey: string): Offer {

@@ -1,0 +1,62 @@
+import { type Denial, UpstreamFailure } from '../denial.ts';
+import type { Json } from '../json.ts';
+import type { Policy } from '../policy/policy.ts';
+import { type Rejection, RPC_CODES } from '../rejection.ts';
+import { issueVerdict, ownVerdict, type Verdict } from '../verdict.ts';
+import { Checked } from './checked.ts';
+
+const ACCESS_DENIED_CODE = -31403;
+
+/** All that the framing of a refusal may depend on. */
+export interface Form {
+  readonly isMcp: boolean;
+  /** The id of the MCP request that still awaits its response. */
+  readonly id: Json | undefined;
+  /** Whether an event stream has begun, so that the refusal can only be its last event. */
+  readonly inStream: boolean;
+}
+
+/** What a caller learns of a denial: a ref, and of its cause only what it needs to get a new token or session. */
+export function denialVerdict(
+  denial: Denial,
+  ref: string,
+  form: Form,
+  { framing, challenge }: { readonly framing: Policy['framing']; readonly challenge: string },
+): Verdict | undefined {
+  const failed = denial instanceof UpstreamFailure;
+  const body = JSON.stringify({ error: { class: failed ? 'upstream-error' : 'access-denied', ref } });
+  const response = errorResponse(form.id, body, body, failed ? RPC_CODES.internal : ACCESS_DENIED_CODE);
+  if (form.inStream) return lastEvent(form, body, response);
+  if (failed) return ownVerdict(denial.status, body, denial.headers);
+  if (denial.cause === 'token-missing' || denial.cause === 'token-invalid') {
+    return ownVerdict(401, body, { 'www-authenticate': challenge });
+  }
+  if (denial.cause === 'bad-session') return ownVerdict(404, body);
+  return form.id && framing === 'jsonrpc' ? ownVerdict(200, response) : ownVerdict(403, body);
+}
+
+export function rejectionVerdict(
+  { status, class: kind, message, rpcCode }: Rejection,
+  form: Form,
+): Verdict | undefined {
+  const body = JSON.stringify({ error: { class: kind, message } });
+  const response = errorResponse(form.id, message, body, rpcCode);
+  if (form.inStream) return lastEvent(form, body, response);
+  return ownVerdict(status, form.isMcp ? response : body, status === 503 ? { 'retry-after': '1' } : {});
+}
+
+/** A JSON-RPC error. `data` is JSON. */
+export function errorResponse(
+  id: Json | undefined,
+  message: string,
+  data = 'null',
+  code: number = RPC_CODES.internal,
+): string {
+  return `{"jsonrpc":"2.0","id":${id?.raw ?? 'null'},"error":{"code":${code},"message":${JSON.stringify(message)},"data":${data}}}`;
+}
+
+/** An MCP stream that answers no request has no place for one. */
+function lastEvent({ id, isMcp }: Form, body: string, response: string): Verdict | undefined {
+  if (id) return issueVerdict({ kind: 'event', name: 'message', body: Checked.own(response) });
+  return isMcp ? undefined : issueVerdict({ kind: 'event', name: 'error', body: Checked.own(body) });
+}

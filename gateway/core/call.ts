@@ -1,0 +1,45 @@
+import type { Principal } from './access/principal.ts';
+import { allowed, type Denial } from './denial.ts';
+import type { Json } from './json.ts';
+import type { Permit } from './permit.ts';
+import type { Rule } from './policy/policy.ts';
+import type { Verdict } from './verdict.ts';
+
+/** What a request asks for, as far as a denial, the log and the metrics need it. */
+export interface Asked {
+  /** As the caller named it. */
+  readonly tool?: string | undefined;
+  /** The policy's name for it, if it has one. Unlike `tool`, it is never text that a caller chose. */
+  readonly ruleName?: string | undefined;
+  /** The floor of its rules, under every denial of it. */
+  readonly floorMs?: number;
+  /** The id of an MCP request. */
+  readonly id?: Json | undefined;
+}
+
+/** A request, read in the one way that the upstream can read it. */
+export interface Call extends Asked {
+  /** Gives leave to ask the upstream, or the gateway's own answer. Otherwise it throws a denial or a rejection. */
+  authorize(principal: Principal | Denial): Permit | Verdict;
+}
+
+export function askedFor(name: string, targets: readonly { readonly rule: Rule }[]): Asked {
+  const ruleName = targets[0]?.rule.name;
+  return { tool: ruleName ?? name, ruleName, floorMs: Math.max(0, ...targets.map(({ rule }) => rule.floorMs)) };
+}
+
+/** A request that `read` refuses is a call too, so that its refusal has the name and the id that are known by then. */
+export function callOf(known: Asked, read: () => Asked & { decide(principal: Principal): Permit | Verdict }): Call {
+  try {
+    const reading = read();
+    const { tool, ruleName, floorMs } = reading.tool === undefined ? known : reading;
+    return { tool, ruleName, floorMs, id: known.id, authorize: (principal) => reading.decide(allowed(principal)) };
+  } catch (refusal) {
+    return {
+      ...known,
+      authorize() {
+        throw refusal;
+      },
+    };
+  }
+}

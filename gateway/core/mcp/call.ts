@@ -1,0 +1,174 @@
+import { LRUCache } from 'lru-cache';
+import type { Principal } from '../access/principal.ts';
+import { type Call, callOf } from '../call.ts';
+import { allowed, Denial } from '../denial.ts';
+import { type Headers, JSON_TYPE } from '../headers.ts';
+import type { Json } from '../json.ts';
+import { issuePermit, type Permit } from '../permit.ts';
+import type { Rulebook } from '../policy/rulebook.ts';
+import { admit, type Decision, NO_CALL } from '../request/authorize.ts';
+import { type Request, refuseBody } from '../request/request.ts';
+import { ownVerdict, type Verdict } from '../verdict.ts';
+import { Handles, type Pending, purposeOf, type Sealer, type SealOwner } from './handles.ts';
+import { InFlight } from './in-flight.ts';
+import { LISTS } from './lists.ts';
+import { type ClientMessage, PROTOCOL_VERSION, readMessage, requireWellFormed } from './message.ts';
+import { askedBy, type Decided, readerOf } from './methods.ts';
+import { encodeHeaderValue, mirroredName } from './mirrored-headers.ts';
+import { McpProtocol } from './protocol.ts';
+import { admitSideInput } from './side-input.ts';
+
+const RECENT_TASK_CHARACTERS = 8 * 1024 * 1024;
+const NOTHING_PENDING: Pending = { id: undefined, method: '', claim: NO_CALL, about: '' };
+
+/** What one process knows of MCP from one request to the next. */
+export class McpMemory {
+  readonly seals: Sealer;
+  readonly inFlight: InFlight;
+  readonly recentTasks = new LRUCache<string, string>({
+    maxSize: RECENT_TASK_CHARACTERS,
+    sizeCalculation: (sealed, key) => sealed.length + key.length,
+  });
+
+  constructor(seals: Sealer, upstreamTimeoutMs: number) {
+    this.seals = seals;
+    this.inFlight = new InFlight(upstreamTimeoutMs);
+  }
+}
+
+/** One request to the MCP path, with its session opened. */
+export interface McpRequest {
+  readonly rulebook: Rulebook;
+  readonly request: Request;
+  readonly handles: Handles;
+  readonly inFlight: InFlight;
+}
+
+/** Reads a request of MCP's Streamable HTTP. */
+export function mcpCall(rulebook: Rulebook, memory: McpMemory, caller: SealOwner | undefined, request: Request): Call {
+  const { seals, recentTasks, inFlight } = memory;
+  const sealedSession = request.headers['mcp-session-id']?.toString();
+  const open = () => {
+    const handles = new Handles(seals, recentTasks, { caller, rulebook, sealedSession });
+    return { rulebook, request, handles, inFlight };
+  };
+  return request.method === 'POST'
+    ? post(readMessage(request, rulebook.maxDepth), request, open)
+    : bodiless(rulebook, request, open);
+}
+
+function post(message: ClientMessage, { headers }: Request, open: () => McpRequest): Call {
+  const { id, method } = message;
+  const tool = method ?? 'response';
+  const read = readerOf(method);
+  return callOf({ id, tool, ruleName: read && tool }, () => {
+    requireWellFormed(message, headers);
+    const context = open();
+    const reading = read?.(message.json, context);
+    return {
+      ...reading?.asked,
+      decide(principal) {
+        if (!reading) throw new Denial('unknown-method');
+        return permitMessage(context, principal, message, reading.decide(principal));
+      },
+    };
+  });
+}
+
+function permitMessage(
+  context: McpRequest,
+  principal: Principal,
+  message: ClientMessage,
+  decided: Decided,
+): Permit | Verdict {
+  const { id, method = '' } = message;
+  const { decision, about = '' } = decided;
+  const list = LISTS.get(method);
+  if (id && list?.isEmpty(context.rulebook.policy)) return emptyList(message.json, id, list.key);
+
+  const json = withUpstreamIds(admitSideInput(context, principal, message, decided), message, context.handles);
+  const headers = requestHeaders(context);
+  headers['content-type'] = JSON_TYPE;
+  if (headers['mcp-method'] ?? headers['mcp-name']) mirrorChanges(headers, method, json, decision);
+  return permit(context, principal, decision, { id, method, claim: decision, about }, headers, json.raw);
+}
+
+/** A GET opens a stream or takes one up again, and a DELETE ends the session. */
+function bodiless(rulebook: Rulebook, request: Request, open: () => McpRequest): Call {
+  const { method } = request;
+  const tool = `${method} ${rulebook.policy.mcpPath}`;
+  const isKnown = method === 'GET' || method === 'DELETE';
+  return callOf({ tool, ruleName: isKnown ? tool : undefined }, () => {
+    if (!isKnown) throw new Denial('undeclared');
+    refuseBody(request, [method]);
+    const context = open();
+    const { handles, inFlight } = context;
+    const headers = requestHeaders(context);
+    const lastEvent = method === 'GET' && request.headers['last-event-id']?.toString();
+    const { eventId, pending = NOTHING_PENDING } = lastEvent ? handles.openEvent(lastEvent) : {};
+    if (pending.id && handles.session && inFlight.wasReused(handles.session, pending.id, purposeOf(pending))) {
+      throw new Denial('bad-seal', { reason: "the event's request id has since been used for another request" });
+    }
+    if (eventId !== undefined) headers['last-event-id'] = eventId;
+    return {
+      ...askedBy(pending.claim),
+      decide: (principal) =>
+        permit(context, principal, allowed(admit(rulebook, principal, pending.claim)), pending, headers),
+    };
+  });
+}
+
+function permit(
+  { rulebook, request: { method }, handles, inFlight }: McpRequest,
+  principal: Principal,
+  decision: Decision,
+  pending: Pending,
+  headers: Headers,
+  body?: string,
+): Permit {
+  const { session } = handles;
+  const { id } = pending;
+  const answered = () => {
+    if (session && id) inFlight.answered(session, id);
+  };
+  const end = method === 'POST' && session && id ? inFlight.take(session, id, purposeOf(pending)) : undefined;
+  return issuePermit({
+    rulebook,
+    principal,
+    decision,
+    request: { method, path: rulebook.policy.mcpPath, headers, body },
+    protocol: (head) => new McpProtocol({ method, handles, pending, answered }, head),
+    close: end,
+  });
+}
+
+function withUpstreamIds(json: Json, { method, id }: ClientMessage, handles: Handles): Json {
+  const path = id ? ['id'] : method === 'notifications/cancelled' ? ['params', 'requestId'] : undefined;
+  const own = path && json.get(...path);
+  const upstreams = own && handles.upstreamId(own);
+  return path && upstreams !== own ? json.with(path, upstreams) : json;
+}
+
+/** Headers must agree with what the gateway changed in the body: a task's id, or an injected argument. */
+function mirrorChanges(headers: Headers, method: string, json: Json, { uses, injected }: Decision): void {
+  const name = headers['mcp-name'] && mirroredName(method, json.get('params'));
+  if (name) headers['mcp-name'] = encodeHeaderValue(name);
+  for (const { inject = '' } of injected ? uses.map(({ rule }) => rule) : []) {
+    const value = json.get('params', 'arguments', inject)?.string;
+    if (value && /^[\w-]+$/.test(inject)) headers[`mcp-param-${inject.toLowerCase()}`] = encodeHeaderValue(value);
+  }
+}
+
+function requestHeaders({ rulebook, request, handles: { session } }: McpRequest): Headers {
+  const picked = rulebook.crossing('request', request.headers);
+  if ('last-event-id' in picked) delete picked['last-event-id'];
+  if (session !== undefined) picked['mcp-session-id'] = session;
+  return picked;
+}
+
+function emptyList(request: Json, id: Json, key: string): Verdict {
+  // Revisions that name themselves in each request require these of every list.
+  const isStateless = request.get('params', '_meta', PROTOCOL_VERSION) !== undefined;
+  const result = { [key]: [], ...(isStateless && { resultType: 'complete', ttlMs: 0, cacheScope: 'private' }) };
+  return ownVerdict(200, `{"jsonrpc":"2.0","id":${id.raw},"result":${JSON.stringify(result)}}`);
+}

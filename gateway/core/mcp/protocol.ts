@@ -1,0 +1,133 @@
+import { type Change, Checked, type Chunks } from '../answer/checked.ts';
+import type { IncomingEvent } from '../answer/events.ts';
+import { type Inspection, SYNTAX_ONLY } from '../answer/inspection.ts';
+import type { AnswerHead } from '../answer/judge.ts';
+import { mediaOf } from '../answer/media-type.ts';
+import { hideNotFound } from '../answer/not-found.ts';
+import type { Protocol } from '../answer/protocol.ts';
+import { Denial } from '../denial.ts';
+import type { Headers } from '../headers.ts';
+import type { Json } from '../json.ts';
+import { OLD_TRANSPORT } from '../rejection.ts';
+import type { CheckedEvent } from '../verdict.ts';
+import type { Handles, Pending } from './handles.ts';
+import { LISTS, withoutSchemas } from './lists.ts';
+import { idKey } from './message.ts';
+import { ProtocolFields } from './protocol-fields.ts';
+
+/** Clients tell the server's revision, and that their session is gone, from these. */
+const TRANSPORT_STATUSES = [400, 404, 405];
+
+/** The request that an answer belongs to. */
+interface Sent {
+  /** Its HTTP method. */
+  readonly method: string;
+  readonly handles: Handles;
+  readonly pending: Pending;
+  /** Called once the upstream has sent the response, whether or not it may leave. */
+  answered(): void;
+}
+
+/** An MCP server's answers. */
+export class McpProtocol implements Protocol {
+  readonly surface = 'message';
+  readonly stream: Protocol['stream'];
+  readonly otherBodies: Protocol['otherBodies'];
+  readonly headers: Headers;
+  awaited: Json | undefined;
+  refusedId: string | undefined;
+  readonly #sent: Sent;
+
+  constructor(sent: Sent, { status, headers }: AnswerHead) {
+    const { method, handles, pending } = sent;
+    this.#sent = sent;
+    if (pending.method === 'subscriptions/listen') this.stream = 'listener';
+    else this.stream = method !== 'GET' ? 'call' : pending.id ? 'resumed' : 'listener';
+    // Some servers acknowledge a notification with the text "Accepted".
+    const isAcknowledged = !pending.id && this.stream === 'call';
+    this.otherBodies = isAcknowledged ? 'dropped' : pending.method === 'tools/call' ? 'if-opaque' : 'denied';
+
+    const isStream = status === 200 && mediaOf(headers['content-type']) === 'events';
+    if (!isStream && method === 'POST') sent.answered();
+    // A GET has no id of its own, but the stream that it takes up does.
+    if (method === 'POST' || (isStream && this.stream === 'resumed')) this.awaited = pending.id;
+    const session = headers['mcp-session-id'];
+    this.headers = typeof session === 'string' ? { 'mcp-session-id': handles.sealSession(session) } : {};
+  }
+
+  hides(status: number, { notFound }: Inspection): boolean {
+    return status === 403 || (notFound.statuses.includes(status) && !TRANSPORT_STATUSES.includes(status));
+  }
+
+  async body(source: Chunks, inspection: Inspection, { status }: { status: number }): Promise<Checked> {
+    const { message, changes } = await this.#check(source, inspection);
+    if (message.length === 0 || (status >= 400 && !message.outline)) return message;
+    // An error that the transport made up need not carry the request's id.
+    const rewritten = this.#rewrite(message, changes, inspection, status < 400);
+    if (!rewritten) throw new Denial('response-unreadable', { reason: 'the body is a notification' });
+    return rewritten;
+  }
+
+  async event({ id, name, retry, data }: IncomingEvent, inspection: Inspection): Promise<CheckedEvent | undefined> {
+    const { handles, pending } = this.#sent;
+    if (name === 'endpoint') throw OLD_TRANSPORT;
+    const sealedId = id && handles.sealEvent(id, pending);
+    if (id && pending.method === 'initialize' && handles.session !== undefined) {
+      this.headers['mcp-session-id'] = handles.sealReplayingSession(handles.session);
+    }
+    // Clients read no message from an event of another name, but they do resume from its id.
+    if (name !== undefined && name !== 'message') return sealedId ? { id: sealedId, body: Checked.own('') } : undefined;
+    if (!data?.length) return { id: sealedId, name, retry, body: data && Checked.own('') };
+
+    const { message, changes } = await this.#check(data, inspection).catch(async (denial: unknown) => {
+      if (handles.session) await this.#noteIfResponse(data, inspection);
+      if (this.stream === 'listener') this.refusedId = sealedId;
+      throw denial;
+    });
+    const isResponse = !message.locate('method');
+    if (isResponse) this.#sent.answered();
+    const rewritten = this.#rewrite(message, changes, inspection, true);
+    if (isResponse) this.awaited = undefined;
+    return rewritten && { id: sealedId, name, body: rewritten };
+  }
+
+  /** The boundary check. A list is filtered first: what the caller may not use is no violation. */
+  async #check(source: Chunks, inspection: Inspection): Promise<{ message: Checked; changes: Change[] }> {
+    const { pending } = this.#sent;
+    const list = LISTS.get(pending.method);
+    if (!list) return { message: await Checked.json(source, inspection), changes: [] };
+
+    const whole = await Checked.json(source, { ...inspection, walks: SYNTAX_ONLY });
+    const member = whole.locate('result', list.key);
+    if (!member) return { message: await Checked.json(whole.chunks, inspection), changes: [] };
+    const shown = whole.read(member).map((entry) => list.show(entry, inspection.rulebook, inspection.principal));
+    const message = await Checked.json(whole.replacing([[member, withoutSchemas(shown)]]).chunks, inspection);
+    const checked = message.locate('result', list.key);
+    return { message, changes: checked ? [[checked, shown]] : [] };
+  }
+
+  #rewrite(message: Checked, changes: Change[], inspection: Inspection, ownsId: boolean): Checked | undefined {
+    const { handles, pending } = this.#sent;
+    const [method, id] = [message.member('method'), message.member('id')];
+    if (!message.outline || (method && (message.locate('result') || message.locate('error')))) {
+      throw new Denial('response-unreadable', { reason: 'it is not one JSON-RPC message' });
+    }
+    const fields = new ProtocolFields(inspection, handles, pending, message);
+    if (method) {
+      const ofMethod = fields.ofMethod(method.string);
+      return ofMethod && message.replacing(ofMethod);
+    }
+    const idMember = message.locate('id');
+    if (idMember && id && id.raw !== 'null' && !(pending.id && idKey(id) === idKey(pending.id))) {
+      if (pending.id && idKey(id) === idKey(handles.upstreamId(pending.id))) changes.push([idMember, pending.id]);
+      else if (ownsId) throw new Denial('response-unreadable', { reason: 'it is the response to another request' });
+    }
+    hideNotFound(message, inspection);
+    return message.replacing([...changes, ...fields.ofResponse()]);
+  }
+
+  async #noteIfResponse(data: Chunks, inspection: Inspection): Promise<void> {
+    const message = await Checked.json(data, { ...inspection, walks: SYNTAX_ONLY }).catch(() => undefined);
+    if (message?.outline && !message.outline.some(({ key }) => key === 'method')) this.#sent.answered();
+  }
+}

@@ -1,0 +1,52 @@
+import { Checked } from './answer/checked.ts';
+import { type AnswerHead, UNAUTHORIZED } from './answer/judge.ts';
+import { PLAIN } from './answer/protocol.ts';
+import { type Call, callOf } from './call.ts';
+import { allowed } from './denial.ts';
+import { issuePermit, type Permit } from './permit.ts';
+import { isPublic, type Passthrough } from './policy/policy.ts';
+import type { Rulebook } from './policy/rulebook.ts';
+import { admitPassthrough, NO_CALL } from './request/authorize.ts';
+import { type Request, refuseBody } from './request/request.ts';
+import { issueVerdict, type Verdict } from './verdict.ts';
+
+// Routes that the policy exempts from inspection, WebSockets among them. They are open to anyone, with no slice and no
+// credential, or to callers who hold every row.
+
+export function passthroughCall(rulebook: Rulebook, request: Request, entries: readonly Passthrough[]): Call {
+  const tool = entries[0]?.route.text;
+  return callOf({ tool, ruleName: tool }, () => {
+    refuseBody(request);
+    return {
+      decide(principal) {
+        const decision = isPublic(entries)
+          ? { ...NO_CALL, headers: new Map([[rulebook.policy.slice.header, '[]']]) }
+          : allowed(admitPassthrough(rulebook, principal, entries));
+        const sent = { ...request, headers: rulebook.crossing('passthrough-request', request.headers) };
+        return issuePermit({
+          rulebook,
+          principal,
+          decision,
+          request: sent,
+          passthrough: entries,
+          protocol: () => PLAIN,
+        });
+      },
+    };
+  });
+}
+
+/** The start of the answer to a passthrough permit, or of the handshake that it completes. */
+export function passthroughHead(permit: Permit, { status, headers }: AnswerHead) {
+  if (status === 401) throw UNAUTHORIZED;
+  return passed(permit, { kind: 'bytes', status, headers: permit.rulebook.crossing('passthrough-response', headers) });
+}
+
+export function passthroughChunk(permit: Permit, chunk: Buffer): Verdict {
+  return passed(permit, { kind: 'chunk', body: Checked.opaque([chunk], { opaque: true }) });
+}
+
+function passed<T extends Parameters<typeof issueVerdict>[0]>({ passthrough }: Permit, part: T) {
+  if (!passthrough) throw new Error('the permit is for a route that is inspected');
+  return issueVerdict(part);
+}

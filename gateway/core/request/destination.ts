@@ -1,0 +1,89 @@
+import { CAPABILITIES } from '../access/names.ts';
+import { Checked } from '../answer/checked.ts';
+import { type Call, callOf } from '../call.ts';
+import { Denial } from '../denial.ts';
+import type { Headers, ReceivedHeaders } from '../headers.ts';
+import { type McpMemory, mcpCall } from '../mcp/call.ts';
+import type { SealOwner } from '../mcp/handles.ts';
+import { passthroughCall } from '../passthrough.ts';
+import { isPublic } from '../policy/policy.ts';
+import { METHODS } from '../policy/route.ts';
+import type { Rulebook } from '../policy/rulebook.ts';
+import { issueVerdict, ownVerdict, type Verdict } from '../verdict.ts';
+import type { Request } from './request.ts';
+import { routeCall } from './route-call.ts';
+
+const ME_PATH = '/.well-known/rowfence/me';
+
+/** What the gateway says of itself to callers with no token. */
+export interface Site {
+  /** The pages in a browser that may call. */
+  readonly origins: ReadonlySet<string>;
+  /** The headers that they may read. */
+  readonly exposed: string;
+  readonly metadataPaths: readonly string[];
+  /** RFC 9728: what a client needs to get a token. */
+  readonly metadata: { readonly resource: string; readonly authorization_servers: readonly string[] };
+}
+
+/** What a request is for, as its first line and its headers tell. */
+export interface Destination {
+  /** It needs no token. */
+  readonly isOpen: boolean;
+  read(request: Request, caller: SealOwner | undefined): Call;
+}
+
+/** A foreign origin is denied, which also defeats DNS rebinding. */
+export function corsHeaders({ origins, exposed }: Site, origin: string): Headers {
+  if (!origins.has(origin)) throw new Denial('origin-not-allowed', { got: origin });
+  return { 'access-control-allow-origin': origin, 'access-control-expose-headers': exposed, vary: 'origin' };
+}
+
+/** Every place that an HTTP request can reach. `path` is a safe one. */
+export function destinationOf(
+  { rulebook, site, mcp }: { readonly rulebook: Rulebook; readonly site: Site; readonly mcp: McpMemory },
+  { method, path, headers, isWebSocket }: Omit<Request, 'query' | 'body'> & { readonly isWebSocket: boolean },
+): Destination {
+  const { classes, mcpPath } = rulebook.policy;
+  if (method === 'OPTIONS' && headers.origin !== undefined) return open(preflight(headers));
+  if (method === 'GET' && site.metadataPaths.includes(path)) {
+    const metadata = { ...site.metadata, scopes_supported: classes, bearer_methods_supported: ['header'] };
+    return open(ownVerdict(200, JSON.stringify(metadata)));
+  }
+  const entries = path === ME_PATH ? [] : rulebook.passthrough(method, path);
+  if (entries.length > 0)
+    return { isOpen: isPublic(entries), read: (request) => passthroughCall(rulebook, request, entries) };
+  return {
+    isOpen: false,
+    read(request, caller) {
+      if (isWebSocket) throw new Denial('undeclared', { reason: 'only a passthrough route takes a WebSocket' });
+      if (path === mcpPath) return mcpCall(rulebook, mcp, caller, request);
+      return method === 'GET' && path === ME_PATH ? me(caller) : routeCall(rulebook, request);
+    },
+  };
+}
+
+function open(verdict: Verdict): Destination {
+  return { isOpen: true, read: () => ({ authorize: () => verdict }) };
+}
+
+/** Any header may be asked for: the allowlist decides which ones go further. */
+function preflight(asked: ReceivedHeaders): Verdict {
+  const headers = {
+    'access-control-allow-methods': METHODS.join(', '),
+    'access-control-allow-headers': asked['access-control-request-headers']?.toString() ?? 'authorization',
+    'access-control-max-age': '600',
+  };
+  return issueVerdict({ kind: 'whole', status: 204, headers, body: Checked.own('') });
+}
+
+/** The caller's own classes and slice, under the request's scope. */
+function me(caller: SealOwner | undefined): Call {
+  const tool = `GET ${ME_PATH}`;
+  return callOf({ tool, ruleName: tool }, () => ({
+    decide({ tenant, classes, slice }) {
+      const byCapability = Object.fromEntries(CAPABILITIES.map((needs) => [needs, slice.names(needs)]));
+      return ownVerdict(200, JSON.stringify({ subject: caller?.subject, tenant, classes, slice: byCapability }));
+    },
+  }));
+}

@@ -1,0 +1,116 @@
+import type { ServerResponse } from 'node:http';
+import { METADATA_PATH, metadataUrl } from '../../config/metadata-url.ts';
+import type { Settings } from '../../config/settings.ts';
+import { ANONYMOUS } from '../../core/access/principal.ts';
+import type { Call } from '../../core/call.ts';
+import { allowed, Denial } from '../../core/denial.ts';
+import type { ReceivedHeaders } from '../../core/headers.ts';
+import type { McpMemory } from '../../core/mcp/call.ts';
+import type { Rulebook } from '../../core/policy/rulebook.ts';
+import { Rejection } from '../../core/rejection.ts';
+import { corsHeaders, type Destination, destinationOf, type Site } from '../../core/request/destination.ts';
+import { type RequestTarget, readScopes, readTarget } from '../../core/request/request.ts';
+import type { Identity, Principals } from '../../identity/principals.ts';
+import { KeysUnavailable, type TokenVerifier } from '../../identity/token-verifier.ts';
+import type { FrontEnd } from '../front-end.ts';
+import { Lifetime } from '../lifetime.ts';
+import type { Parts } from '../parts.ts';
+import type { Relay } from '../streams.ts';
+import type { BlindProxy } from './blind-proxy.ts';
+import { HttpOutlet } from './http-outlet.ts';
+import type { Incoming } from './listener.ts';
+import { passThrough } from './passthrough.ts';
+import { RequestBody } from './request-body.ts';
+
+const EXPOSED = ['mcp-session-id', 'mcp-protocol-version', 'www-authenticate', 'retry-after', 'content-disposition'];
+const NO_TOKEN: Identity = { principal: async () => ANONYMOUS };
+
+/** What the requests of one listener share. */
+export interface Listener {
+  readonly settings: Settings;
+  readonly shared: Parts;
+  readonly tokens: TokenVerifier;
+  readonly principals: Principals;
+  readonly mcp: McpMemory;
+  readonly site: Site;
+  readonly blindProxy: BlindProxy;
+}
+
+export function siteOf(settings: Settings): Site {
+  const { resource, origins, forwardHeaders, issuers } = settings;
+  const servers = issuers.filter(({ keys }) => keys.from !== 'local').map(({ issuer }) => issuer);
+  return {
+    origins: new Set([new URL(resource).origin, ...origins]),
+    exposed: [...EXPOSED, ...forwardHeaders].join(', '),
+    metadataPaths: [METADATA_PATH, metadataUrl(settings).pathname],
+    metadata: { resource, authorization_servers: servers },
+  };
+}
+
+/** One HTTP request. */
+export class HttpFrontEnd implements FrontEnd {
+  readonly rulebook: Rulebook;
+  readonly headers: ReceivedHeaders;
+  readonly isMcp: boolean;
+  readonly outlet: HttpOutlet;
+  readonly lifetime: Lifetime;
+  readonly #listener: Listener;
+  readonly #request: Incoming;
+  readonly #response: ServerResponse;
+  readonly #target: RequestTarget | Rejection;
+  readonly #destination: Destination;
+  readonly #body: RequestBody;
+
+  constructor(listener: Listener, rulebook: Rulebook, request: Incoming, response: ServerResponse) {
+    const { settings, shared, site, mcp } = listener;
+    const { method = '', url = '', headers, upgrade: isWebSocket } = request;
+    this.#body = new RequestBody(request, settings.limits.requestBytes);
+    this.#listener = listener;
+    this.#request = request;
+    this.#response = response;
+    this.#target = readTarget(url);
+    const path = this.#target instanceof Rejection ? '' : this.#target.path;
+    this.#destination = destinationOf({ rulebook, site, mcp }, { method, path, headers, isWebSocket });
+    this.rulebook = rulebook;
+    this.headers = headers;
+    this.isMcp = path === rulebook.policy.mcpPath;
+    this.outlet = new HttpOutlet(response, settings.limits.requestTimeoutMs);
+    this.lifetime = new Lifetime(shared.budget);
+  }
+
+  get readAt(): bigint {
+    return this.#body.readAt;
+  }
+
+  async identify(): Promise<Identity> {
+    const { shared, site, tokens, principals } = this.#listener;
+    const { origin, authorization = '' } = this.#request.headers;
+    await this.#body.begin();
+    await shared.batch.join();
+    try {
+      if (origin !== undefined) Object.assign(this.outlet.always, corsHeaders(site, origin));
+      if (this.#destination.isOpen) return NO_TOKEN;
+      if (authorization.slice(0, 7).toLowerCase() !== 'bearer ') throw new Denial('token-missing');
+      const caller = allowed(await tokens.verify(authorization.slice(7).trim()));
+      if (caller instanceof KeysUnavailable) throw new Rejection(503, 'Tokens cannot be checked just now.');
+      return principals.identify(caller, readScopes(this.headers), this.rulebook.policy);
+    } catch (thrown) {
+      if (thrown instanceof Denial) await this.#body.discard();
+      throw thrown;
+    }
+  }
+
+  async read(identity: Identity): Promise<Call> {
+    const target = this.#target;
+    if (target instanceof Rejection && !this.#destination.isOpen) throw target;
+    // The share is the tenant's. A denial has to wait until the body has shown what form it must take.
+    const body = await this.#body.whole(async () => this.lifetime.lease(await identity.principal()));
+    const { path = '', query } = target as Partial<RequestTarget>;
+    const { method = '', headers } = this.#request;
+    return this.#destination.read({ method, path, query, headers, body }, identity.caller);
+  }
+
+  passThrough(relay: Relay): Promise<void> {
+    return passThrough(relay, this.#listener, this.#request, this.#response);
+  }
+}

@@ -1,0 +1,63 @@
+import type { Principal } from '../core/access/principal.ts';
+import { Denial } from '../core/denial.ts';
+import type { BufferBudget, Lease } from './budget.ts';
+import type { Sending } from './parts.ts';
+
+/** Thrown to end a request with nothing more to say: its caller left, or its stream is to end quietly. */
+export const STOPPED = Symbol('stopped');
+
+/** What one request holds, and how it is ended early. Nothing here bears on what may leave. */
+export class Lifetime {
+  /** It is a stream that would never end by itself, so a shutdown does not wait for it. */
+  standing = false;
+  /** It became a WebSocket, so no HTTP answer can follow. */
+  switched = false;
+  readonly #budget: BufferBudget;
+  readonly #leases: Lease[] = [];
+  #sending: Pick<Sending, 'abort'> | undefined;
+  #stopped = false;
+  #draining = false;
+
+  constructor(budget: BufferBudget) {
+    this.#budget = budget;
+  }
+
+  /** A share of the buffer budget, given back by {@link free}. Callers with no binding have one between them. */
+  lease(holder: Principal | Denial): Lease {
+    const lease = this.#budget.lease(holder instanceof Denial ? '' : holder.tenant);
+    this.#leases.push(lease);
+    return lease;
+  }
+
+  free(): void {
+    for (const lease of this.#leases) lease.hold(0);
+  }
+
+  /** Ties what is sent upstream to this request, so that it ends when the request does. */
+  owns<T extends Pick<Sending, 'abort'>>(sending: T): T {
+    this.#sending = sending;
+    if (this.#stopped) sending.abort(STOPPED);
+    return sending;
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.#sending?.abort(STOPPED);
+  }
+
+  becomesStanding(): void {
+    this.standing = true;
+    if (this.#draining) this.stop();
+  }
+
+  switchesProtocol(): void {
+    this.switched = true;
+    this.becomesStanding();
+  }
+
+  /** The gateway is shutting down: a call may finish, but a standing stream ends. */
+  drain(): void {
+    this.#draining = true;
+    if (this.standing) this.stop();
+  }
+}

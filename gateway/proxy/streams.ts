@@ -1,0 +1,139 @@
+import type { Principal } from '../core/access/principal.ts';
+import { EventSplitter, type IncomingEvent } from '../core/answer/events.ts';
+import type { Answer, Judge } from '../core/answer/judge.ts';
+import { Denial } from '../core/denial.ts';
+import type { Permit } from '../core/permit.ts';
+import { type EventVerdict, joinEvents, type Verdict } from '../core/verdict.ts';
+import type { FrontEnd } from './front-end.ts';
+import { STOPPED } from './lifetime.ts';
+import type { Parts, Sending } from './parts.ts';
+import { CutOff } from './transport/upstream-call.ts';
+
+const KEEP_ALIVE_MS = 15_000;
+const LINGER_MS = 1000;
+/** How long headers wait for a first message. A listener may never get one, and clients wait to see it open. */
+const FIRST_KEEP_ALIVE_MS = { call: 5000, feed: 5000, listener: 250, resumed: 0 };
+
+/** What the exchange hands to whoever passes on an answer in parts. */
+export interface Relay {
+  readonly front: FrontEnd;
+  readonly permit: Permit;
+  /** When the caller's token expires. */
+  readonly expiresAt: number;
+  /** The caller as it is now. Throws the denial if it would no longer get the permit. */
+  identifyAgain(): Promise<Principal>;
+  record(verdict: Verdict): Promise<unknown>;
+}
+
+/**
+ * Passes an event stream on, one checked event at a time. Headers are held back until a real message has passed
+ * or a keep-alive is due, so that a denial after the upstream ran looks like one before it.
+ */
+export async function relayEvents(
+  relay: Relay,
+  judge: Judge,
+  answer: Answer,
+  sending: Sending,
+  limits: Parts['limits'],
+) {
+  const { front, permit, expiresAt } = relay;
+  const { outlet, lifetime } = front;
+  const { protocol } = judge;
+  const { stream } = protocol;
+  /** The priming event and `retry:` that came before the first message, as one. */
+  let held: EventVerdict | undefined;
+  /** The client has an event id, or is about to, so it can take up a call where its stream ends. */
+  let resumable = stream === 'resumed';
+  let timer: NodeJS.Timeout | undefined;
+
+  function open(): void {
+    if (outlet.state !== 'waiting') return;
+    outlet.release(judge.head());
+    if (held) outlet.release(held);
+  }
+
+  /** With no event, a keep-alive. */
+  async function pass(event?: IncomingEvent): Promise<void> {
+    if (Date.now() >= expiresAt) {
+      // Not a 401, which would have the client send a call again that has already run.
+      open();
+      if (resumable || !protocol.awaited) throw STOPPED;
+      throw new Denial('token-invalid', { check: 'exp', reason: 'it expired within the stream' });
+    }
+    const verdict = await judge.event(await relay.identifyAgain(), event);
+    if (!verdict) return;
+    resumable ||= Boolean(verdict.id);
+    if (verdict.body?.length) {
+      sending.extend();
+    } else if (event && outlet.state === 'waiting') {
+      held = joinEvents(held, verdict);
+      return;
+    }
+    await relay.record(verdict);
+    open();
+    outlet.release(verdict);
+    if (event) await outlet.drained();
+  }
+
+  function keepAliveIn(ms: number): void {
+    const keepAlive = () => {
+      keepAliveIn(KEEP_ALIVE_MS);
+      pass().catch((thrown) => {
+        clearTimeout(timer);
+        sending.abort(thrown);
+      });
+    };
+    timer = setTimeout(keepAlive, Math.min(ms, expiresAt - Date.now() + 1));
+  }
+
+  async function passAll(): Promise<void> {
+    const splitter = new EventSplitter(limits.responseBytes, lifetime.lease(permit.principal));
+    let awaitsResponse = protocol.awaited !== undefined;
+    for await (const chunk of answer.body) {
+      for (const event of splitter.feed(chunk)) await pass(event);
+      splitter.released();
+      if (!awaitsResponse || protocol.awaited) continue;
+      // Some servers leave a stream open after its response. Most end it, and then their connection can be kept.
+      if (stream === 'resumed') return;
+      awaitsResponse = false;
+      clearTimeout(timer);
+      timer = setTimeout(() => sending.abort(STOPPED), LINGER_MS);
+    }
+    if (protocol.awaited && stream === 'call') throw new CutOff('the event stream ended before its response');
+  }
+
+  if (stream === 'resumed') open();
+  if (stream === 'feed' || stream === 'listener') {
+    sending.neverTimeOut();
+    lifetime.becomesStanding();
+  }
+  const floors = permit.decision.uses.map(({ rule }) => rule.floorMs);
+  keepAliveIn(Math.max(FIRST_KEEP_ALIVE_MS[stream], permit.rulebook.policy.floorMs, ...floors));
+  try {
+    await passAll();
+  } catch (thrown) {
+    const refused = outlet.state === 'events' && judge.refusedEvent();
+    if (refused) outlet.release(refused);
+    if (thrown !== STOPPED && !(thrown instanceof CutOff && resumable && front.isMcp)) throw thrown;
+  } finally {
+    clearTimeout(timer);
+  }
+  open();
+  outlet.end();
+}
+
+/** For a caller who holds every row nothing is held back, so no size limit applies. */
+export async function relayBytes(relay: Relay, judge: Judge, answer: Answer, sending: Sending): Promise<void> {
+  const { outlet } = relay.front;
+  for await (const chunk of answer.body) {
+    // A feed can go on for hours, and must not outlive the token or the binding.
+    if (Date.now() >= relay.expiresAt && outlet.state !== 'waiting') throw STOPPED;
+    const verdict = judge.chunk(await relay.identifyAgain(), chunk);
+    if (outlet.state === 'waiting') outlet.release(judge.head());
+    outlet.release(verdict);
+    await outlet.drained();
+    sending.extend();
+  }
+  if (outlet.state === 'waiting') outlet.release(await judge.whole(await relay.identifyAgain(), []));
+  else outlet.end();
+}

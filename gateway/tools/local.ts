@@ -1,0 +1,135 @@
+import { randomBytes } from 'node:crypto';
+import type { Call } from '../core/call.ts';
+import { Denial } from '../core/denial.ts';
+import { JSON_TYPE } from '../core/headers.ts';
+import { Json } from '../core/json.ts';
+import { McpMemory, mcpCall } from '../core/mcp/call.ts';
+import type { Permit } from '../core/permit.ts';
+import type { Rule } from '../core/policy/policy.ts';
+import type { Route } from '../core/policy/route.ts';
+import type { Rulebook } from '../core/policy/rulebook.ts';
+import { Rejection } from '../core/rejection.ts';
+import type { Request } from '../core/request/request.ts';
+import { BODY_TYPES, routeCall } from '../core/request/route-call.ts';
+import type { Verdict } from '../core/verdict.ts';
+import type { Identity } from '../identity/principals.ts';
+import { Seals } from '../identity/seals.ts';
+import { Batch } from '../proxy/batch.ts';
+import { BufferBudget } from '../proxy/budget.ts';
+import { Denier } from '../proxy/denial/denier.ts';
+import { exchange } from '../proxy/exchange.ts';
+import type { FrontEnd, Outcome, Outlet } from '../proxy/front-end.ts';
+import { Lifetime } from '../proxy/lifetime.ts';
+import { type Parts, type Sending, type Transport, UNOBSERVED } from '../proxy/parts.ts';
+import { encodePairs, fillRoute } from './fill-route.ts';
+
+/** How a command takes an answer. */
+export interface Listening {
+  onVerdict(verdict: Verdict): void;
+  drained?(): Promise<void> | undefined;
+  /** Fires when the rest of the answer is not needed. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+export interface Exchanged extends Outcome {
+  /** What went upstream, if anything did, and the status that came back. */
+  readonly permit: Permit | undefined;
+  readonly upstreamStatus: number | undefined;
+}
+
+/** The parts of a command that only tries calls. Its denials are no caller's, so they are not ledgered or padded. */
+export function trialParts(transport: Transport, limits: Parts['limits']): Parts {
+  const report = (_message: string, fields: object) => console.error(fields);
+  const unrecorded = { ledger: { async append() {} }, floor: { async until() {} }, challenge: '', report };
+  const denier = new Denier({ ...unrecorded, observer: UNOBSERVED });
+  return { limits, transport, denier, observer: UNOBSERVED, batch: new Batch(), budget: new BufferBudget(Infinity) };
+}
+
+/** The front end of the operator's commands. Their requests take the way that they would take in `serve`. */
+export class LocalGateway {
+  readonly rulebook: Rulebook;
+  readonly #parts: Parts;
+  readonly #identity: Identity;
+  readonly #mcp: McpMemory;
+
+  /** With no `mcp`, seals hold for this object alone. */
+  constructor(parts: Parts, rulebook: Rulebook, principal: Identity['principal'], mcp?: McpMemory) {
+    this.rulebook = rulebook;
+    this.#parts = parts;
+    // No issuer is empty, so no token's seals are the operator's.
+    const caller = { issuer: '', subject: 'operator', sub: undefined, actor: undefined, expiresAt: Infinity };
+    this.#identity = { caller, principal };
+    this.#mcp = mcp ?? new McpMemory(new Seals(randomBytes(32).toString('hex')), parts.limits.upstreamTimeoutMs);
+  }
+
+  send(request: Request, listening: Listening): Promise<Exchanged> {
+    const { rulebook } = this;
+    const isMcp = request.path === rulebook.policy.mcpPath;
+    const read = () => {
+      const limit = this.#parts.limits.requestBytes;
+      if (request.body.length > limit) throw new Rejection(413, `The message is larger than ${limit} bytes.`);
+      return isMcp ? mcpCall(rulebook, this.#mcp, this.#identity.caller, request) : routeCall(rulebook, request);
+    };
+    return this.run(read, listening, isMcp);
+  }
+
+  async run(read: () => Call, listening: Listening, isMcp = false): Promise<Exchanged> {
+    const lifetime = new Lifetime(this.#parts.budget);
+    const front: FrontEnd = {
+      ...{ rulebook: this.rulebook, headers: {}, isMcp, lifetime, readAt: process.hrtime.bigint() },
+      outlet: outletFor(listening),
+      identify: async () => this.#identity,
+      read: async () => read(),
+      passThrough: () => Promise.reject(new Denial('undeclared')),
+    };
+    let permit: Permit | undefined;
+    let sending: Sending | undefined;
+    const send = (given: Permit) => {
+      [permit, sending] = [given, this.#parts.transport.send(given)];
+      return sending;
+    };
+    const stop = () => lifetime.stop();
+    listening.signal?.addEventListener('abort', stop);
+    if (listening.signal?.aborted) stop();
+    const outcome = await exchange({ ...this.#parts, transport: { send } }, front);
+    listening.signal?.removeEventListener('abort', stop);
+    stop();
+    lifetime.free();
+    return { ...outcome, permit, upstreamStatus: sending?.status };
+  }
+}
+
+function outletFor({ onVerdict, drained = () => undefined }: Listening): Outlet {
+  const outlet = {
+    state: 'waiting' as Outlet['state'],
+    release(verdict: Verdict) {
+      if (verdict.kind === 'events' || verdict.kind === 'bytes') outlet.state = verdict.kind;
+      if (verdict.kind === 'whole') outlet.end();
+      onVerdict(verdict);
+    },
+    drained,
+    end() {
+      outlet.state = 'done';
+    },
+    cut: () => outlet.end(),
+  };
+  return outlet;
+}
+
+/** A call of one route. Arguments go in the path, and the rest in the query or a POST's body. */
+export function routeRequest(route: Route, rule: Rule, values: ReadonlyMap<string, Json>): Request {
+  const filled = fillRoute(route, values);
+  if ('problem' in filled) throw new Rejection(400, filled.problem);
+  const { path, rest } = filled;
+  const { method } = route;
+  const pairs = encodePairs(rest);
+  const headers = { accept: `${JSON_TYPE}, */*`, 'content-type': BODY_TYPES[rule.body] };
+  if (method !== 'POST') return { method, path, query: pairs || undefined, headers, body: Buffer.alloc(0) };
+  return {
+    method,
+    path,
+    query: undefined,
+    headers,
+    body: Buffer.from(rule.body === 'form' ? pairs : Json.object(rest).raw),
+  };
+}
