@@ -9,7 +9,7 @@ import { startConformanceServer } from '../../fixtures/conformance/server.ts';
 import { ROOT, Site } from '../support/site.ts';
 
 const SUITE = join(ROOT, 'node_modules/@modelcontextprotocol/conformance');
-const PAGE = readFileSync(join(ROOT, 'docs/mcp-conformance.md'), 'utf8');
+const PAGE = readFileSync(join(ROOT, 'docs/integrators.md'), 'utf8');
 
 let site;
 let direct;

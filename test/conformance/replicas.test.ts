@@ -47,7 +47,7 @@ async function startCounter() {
   return { url, sessions, close: () => server.close().closeAllConnections() };
 }
 
-// It is set up as docs/postgresql.md says, with that page's own SQL, starting from a gateway that used files.
+// It is set up as docs/deploy.md says, with that page's own SQL, starting from a gateway that used files.
 describe.skipIf(NO_POSTGRES)('two replicas on one database', () => {
   const sites = [];
   let cluster, upstream, home, replicas, token, refInFiles;
@@ -113,7 +113,7 @@ describe.skipIf(NO_POSTGRES)('two replicas on one database', () => {
     refInFiles = (await get(old, '/cost', token)).ref;
     await old.stop();
 
-    const page = readFileSync(join(ROOT, 'docs/postgresql.md'), 'utf8');
+    const page = readFileSync(join(ROOT, 'docs/deploy.md'), 'utf8');
     const [roles, grants] = [...page.matchAll(/```sql\n(.*?)```/gs)].map(([, block]) => block);
     for (const statement of roles.trim().split('\n')) await sql(cluster.url(), statement);
     home.writeSettings(settings());

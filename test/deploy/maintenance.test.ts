@@ -30,7 +30,7 @@ function shell(script, env = {}, cwd = site.dir) {
 }
 
 function follow(heading, env = {}) {
-  return shell(steps('docs/maintenance.md', heading)[0], env);
+  return shell(steps('docs/deploy.md', heading)[0], env);
 }
 
 const backups = () => readdirSync(site.dir).filter((name) => name.startsWith('backup'));
@@ -96,7 +96,7 @@ test.skipIf(NO_POSTGRES)('with PostgreSQL, the systemd set-up runs, and a dump r
   const url = (role) => cluster.url('rowfence', `rowfence_${role}`);
   const as = (role, script) =>
     shell(script, { DATABASE_URL: url(role), OPERATOR_URL: url('operator') }, host.path('etc/rowfence'));
-  const [roles, grants] = [...read('docs/postgresql.md').matchAll(/```sql\n(.*?)```/gs)].map(([, block]) => block);
+  const [roles, grants] = [...read('docs/deploy.md').matchAll(/```sql\n(.*?)```/gs)].map(([, block]) => block);
   const statements = roles.trim().split('\n');
   for (const statement of statements) await sql(cluster.url(), statement);
 
@@ -110,9 +110,9 @@ test.skipIf(NO_POSTGRES)('with PostgreSQL, the systemd set-up runs, and a dump r
   await sql(url('owner'), grants);
   await as('operator', 'rowfence identity enroll --subject acme --actor test --stream alpha');
 
-  await as('gateway', steps('docs/postgresql.md', 'Backup')[0]);
+  await as('gateway', steps('docs/deploy.md', 'Dumping the database')[0]);
   for (const statement of ['DROP DATABASE rowfence WITH (FORCE)', statements.at(-1)])
     await sql(cluster.url(), statement);
-  await as('owner', steps('docs/postgresql.md', 'Restore')[0]);
+  await as('owner', steps('docs/deploy.md', 'Restoring a dump')[0]);
   expect(await as('gateway', 'rowfence check')).toContain('rows in the store: 1');
 });

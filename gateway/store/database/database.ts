@@ -8,7 +8,7 @@ export class DatabaseError extends InputError {
 
   constructor(cause: unknown) {
     const { message, code } = cause as { message?: string; code?: string };
-    const advice = code === '42501' ? 'Grant it to that role (docs/postgresql.md)' : 'Check the server and "store.url"';
+    const advice = code === '42501' ? 'Grant it to that role (docs/deploy.md)' : 'Check the server and "store.url"';
     // A refusal from each of several addresses has a code and no message.
     super(`PostgreSQL: ${message || code}. ${advice}.`);
     this.code = code;
