@@ -2,14 +2,17 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createRig, event, startEvents, until } from '../support/running.ts';
+import { event, startEvents } from '../support/messages.ts';
+import { createRig } from '../support/rig.ts';
+import { threeTenants } from '../support/tenants.ts';
+import { until } from '../support/waiting.ts';
 
 const STREAMS = Number(process.argv[2] ?? 1000);
 const TARGET_MIB = 256;
 /** Long enough for four keep-alives, each of which judges the caller again. */
 const IDLE_MS = 61_000;
 
-const rig = await createRig();
+const rig = await createRig(threeTenants()).start();
 try {
   const gateway = await rig.serve();
   const mebibytes = (field) =>
@@ -20,7 +23,7 @@ try {
   rig.upstream.answer = (_request, response) => upstreams.push(startEvents(response));
   const streams = [];
   while (streams.length < STREAMS) {
-    const batch = Array.from({ length: Math.min(100, STREAMS - streams.length) }, () => gateway.stream('/mcp'));
+    const batch = Array.from({ length: Math.min(100, STREAMS - streams.length) }, () => gateway.stream('GET', '/mcp'));
     streams.push(...(await Promise.all(batch)));
   }
   await sleep(IDLE_MS);

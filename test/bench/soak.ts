@@ -5,8 +5,11 @@ import { renameSync } from 'node:fs';
 import { Agent } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
-import { createRig, event, rpc, startEvents, TOOLS, until } from '../support/running.ts';
+import { event, rpc, startEvents } from '../support/messages.ts';
+import { createRig } from '../support/rig.ts';
+import { TOOLS, threeTenants } from '../support/tenants.ts';
 import { sendJson } from '../support/upstream.ts';
+import { until } from '../support/waiting.ts';
 
 const [SECONDS = 600, RATE = 100] = process.argv.slice(2).map(Number);
 const CLIENTS = 16;
@@ -58,7 +61,9 @@ const changes = { bindings: 0, policies: 0, 'bad policies': 0 };
 const faults = { 'foreign slugs delivered': 0, 'wrongly allowed': 0, 'wrongly denied': 0, 'other failures': 0 };
 let served = 0;
 
-const rig = await createRig({ bindings: TENANTS.map((subject) => ({ subject, streams: [`${subject}-own`] })) });
+const rig = await createRig(
+  threeTenants({ bindings: TENANTS.map((subject) => ({ subject, streams: [`${subject}-own`] })) }),
+).start();
 const COLLECT_ON_SIGNAL = "--expose-gc --import=data:text/javascript,process.on('SIGUSR2',()=>gc())";
 const gateway = await rig.serve({}, { env: { NODE_OPTIONS: COLLECT_ON_SIGNAL } });
 const agent = new Agent({ keepAlive: true });
@@ -90,7 +95,7 @@ async function oneCall(tokens) {
   const roll = randomInt(100);
   const bytes = roll === 0 ? 2 ** 20 : roll < 15 ? 2 ** 16 : 2 ** 10;
   const traceparent = `00-${randomBytes(16).toString('hex')}-${randomBytes(8).toString('hex')}-01`;
-  const path = form.startsWith('mcp') ? '/mcp' : `/${tool}`;
+  const [method, path] = form.startsWith('mcp') ? ['POST', '/mcp'] : ['GET', `/${tool}`];
   const options = {
     as: null,
     agent,
@@ -99,7 +104,7 @@ async function oneCall(tokens) {
   };
   counts.calls += 1;
   if (randomInt(100) === 0) {
-    const request = await gateway.send(path, options);
+    const request = await gateway.request(method, path, options);
     await sleep(randomInt(4));
     request.destroy();
     counts.abandoned += 1;
@@ -109,7 +114,10 @@ async function oneCall(tokens) {
   const [grantsSince, costSince] = [bindings.get(tenant).watch(), hasCost.watch()];
   const sent = [];
   answered.set(traceparent, sent);
-  const answer = await gateway.call(path, options).catch((error) => ({ text: error.message }));
+  const answer = await gateway.stream(method, path, options).then(
+    ({ ended }) => ended,
+    (error) => ({ text: error.message }),
+  );
   answered.delete(traceparent);
   judge(answer, sent, grantsSince(), tool === 'cost' ? costSince() : [true]);
 }
@@ -206,7 +214,7 @@ async function filesAtRest() {
 try {
   await renewTokens();
   // The first denial opens the ledger's segment.
-  await gateway.call('/undeclared');
+  await gateway.get('/undeclared');
   const filesBefore = await filesAtRest();
   await Promise.all([
     ...Array.from({ length: CLIENTS }, () => every((1000 * CLIENTS) / RATE, () => oneCall(tokens))),

@@ -1,30 +1,33 @@
 import { createHash } from 'node:crypto';
 import { readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { createRig, event, rpc, startEvents, TOOLS, until } from '../support/running.ts';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { event, rpc, startEvents } from '../support/messages.ts';
+import { useRig } from '../support/rig.ts';
 import { ROOT } from '../support/site.ts';
+import { TOOLS, threeTenants } from '../support/tenants.ts';
+import { until } from '../support/waiting.ts';
 
 const TRACE = '4bf92f3577b34da6a3ce929d0e0e4736';
 const TRACING = { traceparent: `00-${TRACE}-00f067aa0ba902b7-01`, tracestate: 'vendor=1' };
 
-let rig;
+const tools = {
+  ...TOOLS,
+  trial: { classes: ['cost'], routes: ['GET /trial'], shadow: true },
+  patient: { classes: ['cost'], routes: ['GET /patient'], floor_ms: 2000 },
+  detail: { classes: ['cost'], routes: ['GET /detail/:id'] },
+};
+const resources = { 'fleet://things/{id}': { classes: ['cost'] } };
+const rig = useRig(
+  threeTenants({
+    policy: { tools, resources, passthrough: [{ route: 'GET /open/*rest', access: 'public' }] },
+  }),
+);
 let gateway;
 
 beforeAll(async () => {
-  const tools = {
-    ...TOOLS,
-    trial: { classes: ['cost'], routes: ['GET /trial'], shadow: true },
-    patient: { classes: ['cost'], routes: ['GET /patient'], floor_ms: 2000 },
-    detail: { classes: ['cost'], routes: ['GET /detail/:id'] },
-  };
-  const resources = { 'fleet://things/{id}': { classes: ['cost'] } };
-  rig = await createRig({
-    policy: { tools, resources, passthrough: [{ route: 'GET /open/*rest', access: 'public' }] },
-  });
   gateway = await rig.serve();
 });
-afterAll(() => rig.close());
 
 const page = async (path, options) => fetch(gateway.admin + path, options);
 const scrape = async () => (await page('/metrics')).text();
@@ -47,7 +50,7 @@ describe('the admin port', () => {
     for (const path of ['/', '/rows', '/mcp', '/metrics/']) expect((await page(path)).status).toBe(404);
     expect((await page('/metrics', { method: 'POST' })).status).toBe(404);
     for (const path of ['/healthz', '/readyz', '/metrics'])
-      expect((await gateway.call(path, { as: 'root' })).status).toBe(403);
+      expect((await gateway.get(path, { as: 'root' })).status).toBe(403);
   });
 
   test.each([
@@ -68,7 +71,7 @@ describe('the admin port', () => {
     rig.issuer.down = true;
     const keyless = await rig.serve({ limits: { buffered_bytes: 1000 } });
     expect(await keyless.ready()).toEqual([503, expect.stringMatching(/^keys: /)]);
-    expect(await keyless.call('/rows')).toMatchObject({ status: 503, headers: { 'retry-after': '1' } });
+    expect(await keyless.get('/rows')).toMatchObject({ status: 503, headers: { 'retry-after': '1' } });
     await until(() => keyless.said('not ready').length > 0);
     expect(keyless.said('the largest bodies cannot be held')[0].problem).toContain('500 bytes');
     rig.issuer.down = false;
@@ -103,7 +106,7 @@ describe('metrics', () => {
 
   test('count an answer, its bytes and its time', async () => {
     rig.answers({ stream: 'alpha' });
-    expect(await counted(() => gateway.call('/rows'))).toEqual({
+    expect(await counted(() => gateway.get('/rows'))).toEqual({
       'rowfence_requests_total{tool="rows",status="200"}': 1,
       'rowfence_request_duration_seconds_count{tool="rows"}': 1,
       rowfence_inspected_bytes_total: 18,
@@ -113,7 +116,7 @@ describe('metrics', () => {
   test('count a violation, and that it was found after the floor', async () => {
     rig.upstream.answer = (_request, response) =>
       setTimeout(() => startEvents(response).end(event({ stream: 'beta' })), 30);
-    expect(await counted(() => gateway.call('/cost'))).toEqual({
+    expect(await counted(() => gateway.get('/cost'))).toEqual({
       'rowfence_requests_total{tool="cost",status="403"}': 1,
       'rowfence_denials_total{tool="cost",cause="boundary-violation"}': 1,
       'rowfence_boundary_violations_total{tool="cost",shadow="false"}': 1,
@@ -123,7 +126,7 @@ describe('metrics', () => {
 
   test('do not count a denial within its floor, or a failed upstream, as late', async () => {
     rig.upstream.answer = (_request, response) => setTimeout(() => response.destroy(), 30);
-    const both = () => Promise.all([gateway.call('/patient', { as: 'nobody' }), gateway.call('/rows')]);
+    const both = () => Promise.all([gateway.get('/patient', { as: 'nobody' }), gateway.get('/rows')]);
     const changes = await counted(both);
     expect(changes).toMatchObject({
       'rowfence_denials_total{tool="patient",cause="unbound"}': 1,
@@ -138,7 +141,7 @@ describe('metrics', () => {
     const series = 'rowfence_boundary_violations_total{tool="trial",shadow="true"}';
     const changes = await counted(async () => {
       rig.upstream.answer = (_request, response) => startEvents(response).write(event({ stream: 'beta' }));
-      const response = await gateway.open('/trial');
+      const response = await gateway.open('GET', '/trial');
       expect(Object.fromEntries(await gateway.metrics())).toMatchObject({ [series]: 1, rowfence_open_requests: 1 });
       response.destroy();
     });
@@ -160,11 +163,11 @@ describe('metrics', () => {
       rpc('chosen/method'),
       JSON.stringify({ jsonrpc: '2.0', method: 'notifications/chosen' }),
     ];
-    for (const body of posts) await gateway.call('/mcp', { body });
+    for (const body of posts) await gateway.send('POST', '/mcp', { body });
     for (const path of ['/chosen', '/detail/chosen', '/open/chosen', '/rows?stream=chosen', '/../chosen']) {
-      for (const as of ['acme', 'chosen', null]) await gateway.call(path, { as });
+      for (const as of ['acme', 'chosen', null]) await gateway.get(path, { as });
     }
-    for (const path of ['/mcp', '/rows']) await gateway.call(path, { method: 'PROPFIND' });
+    for (const path of ['/mcp', '/rows']) await gateway.send('PROPFIND', path);
     await gateway.settled();
     const text = await scrape();
     expect(text).not.toMatch(/chosen|PROPFIND|acme/);
@@ -192,7 +195,7 @@ describe('the access log', () => {
   test('names the caller and the trace, which crosses both ways, and holds no token, query or body', async () => {
     rig.answers({ secret: 1 }, 200, { tracestate: 'vendor=2' });
     const headers = { ...TRACING, ...(await rig.bearer('acme', { act: { sub: 'dana' } })) };
-    const answer = await gateway.call('/detail/traced?secret=1', { headers });
+    const answer = await gateway.get('/detail/traced?secret=1', { headers });
     expect(rig.upstream.received.at(-1).headers).toMatchObject(TRACING);
     expect(answer.headers.tracestate).toBe('vendor=2');
     expect(await lineOf('/detail/traced')).toEqual({
@@ -212,18 +215,18 @@ describe('the access log', () => {
   });
 
   test('has the trace of a passthrough route, and none for a malformed header', async () => {
-    await gateway.call('/open/traced', { headers: TRACING });
+    await gateway.get('/open/traced', { headers: TRACING });
     expect(rig.upstream.received.at(-1).headers).toMatchObject(TRACING);
     expect((await lineOf('/open/traced')).trace_id).toBe(TRACE);
-    await gateway.call('/open/malformed', { headers: { traceparent: '00-"x"-1-01' } });
+    await gateway.get('/open/malformed', { headers: { traceparent: '00-"x"-1-01' } });
     expect((await lineOf('/open/malformed')).trace_id).toBeUndefined();
   });
 
   test('cuts what a caller chose, and keeps it on its line', async () => {
     const name = '"}\n{'.repeat(1000);
-    const { text } = await gateway.call('/mcp', { body: rpc('tools/call', { name }) });
+    const { text } = await gateway.send('POST', '/mcp', { body: rpc('tools/call', { name }) });
     expect((await gateway.logged(JSON.parse(text).error.data.error.ref)).tool).toBe(name.slice(0, 256));
-    await gateway.call(`/${'p'.repeat(1000)}`);
+    await gateway.get(`/${'p'.repeat(1000)}`);
     await lineOf(`/${'p'.repeat(255)}`);
   });
 });

@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { asText, event, startEvents, useGateway } from '../support/rig.ts';
+import { asText, event, startEvents } from '../support/messages.ts';
+import { useGateway } from '../support/rig.ts';
 import { ROOT } from '../support/site.ts';
 
 const VECTORS = join(ROOT, '../shared/vectors/json-valid');
@@ -72,7 +73,7 @@ describe('a JSON body', () => {
   });
 
   test('every valid JSON document crosses unchanged', async ({ skip }) => {
-    skip(!existsSync(VECTORS), `${VECTORS} is absent`);
+    skip(!existsSync(VECTORS), 'needs ../shared/vectors/json-valid, beside the repository');
     const names = readdirSync(VECTORS).filter((name) => name.endsWith('.json'));
     expect(names.length).toBeGreaterThan(50);
     for (const name of names) {

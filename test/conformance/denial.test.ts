@@ -2,7 +2,8 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { request } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { asText, refOf, startEvents, useGateway } from '../support/rig.ts';
+import { asText, refOf, startEvents } from '../support/messages.ts';
+import { useGateway } from '../support/rig.ts';
 import { RESOURCE } from '../support/site.ts';
 
 const STATE = ['stream-state'];

@@ -1,9 +1,12 @@
 import { once } from 'node:events';
 import { Agent } from 'node:http';
 import { brotliCompressSync, constants, createGzip, deflateSync, gzipSync } from 'node:zlib';
-import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { closeOf, createRig, event, flood, rpc, startEvents, TOOLS, until } from '../support/running.ts';
+import { beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { event, rpc, startEvents } from '../support/messages.ts';
+import { useRig } from '../support/rig.ts';
+import { TOOLS, threeTenants } from '../support/tenants.ts';
 import { sendJson } from '../support/upstream.ts';
+import { closeOf, flood, until } from '../support/waiting.ts';
 
 const MIB = 1 << 20;
 const JSON_TYPE = { 'content-type': 'application/json' };
@@ -13,23 +16,20 @@ const PROGRESS = { jsonrpc: '2.0', method: 'notifications/progress', params: { p
 const UPSTREAM_ERROR = /^\{"error":\{"class":"upstream-error","ref":"\w+"\}\}$/;
 const DENIED = /^\{"error":\{"class":"access-denied","ref":"\w+"\}\}$/;
 
-let rig;
+const tools = { ...TOOLS, file: { classes: ['cost'], routes: ['GET /file'], opaque: 'allow' } };
+const rig = useRig(threeTenants({ policy: { tools, passthrough: [{ route: 'GET /open', access: 'public' }] } }));
 let gateway;
 
 beforeAll(async () => {
-  const tools = { ...TOOLS, file: { classes: ['cost'], routes: ['GET /file'], opaque: 'allow' } };
-  rig = await createRig({ policy: { tools, passthrough: [{ route: 'GET /open', access: 'public' }] } });
   gateway = await rig.serve({ limits: { response_bytes: 4 * MIB, buffered_bytes: 32 * MIB } });
 });
-afterAll(() => rig.close());
 
 /** After every fault nothing is left behind, and the next call is served. */
 beforeEach(() => {
-  rig.upstream.received.length = 0;
   return async () => {
     await gateway.settled();
     rig.answers({ stream: 'alpha' });
-    expect((await gateway.call('/rows')).text).toBe('{"stream":"alpha"}');
+    expect((await gateway.get('/rows')).text).toBe('{"stream":"alpha"}');
     expect(gateway.said('internal error')).toEqual([]);
   };
 });
@@ -40,9 +40,9 @@ async function expectDenied(answer, cause) {
 }
 
 /** Starts a call, and gives the upstream's response to it before anything is written. */
-async function begin(path, options) {
+async function begin(method, path, options) {
   const held = rig.hold();
-  const request = await gateway.send(path, options);
+  const request = await gateway.request(method, path, options);
   return { request, response: await held };
 }
 
@@ -51,7 +51,7 @@ describe('the upstream', () => {
     const { server } = rig.upstream;
     const { port } = server.address();
     await rig.upstream.close();
-    const answers = [await gateway.call('/rows'), await gateway.call('/mcp', CALL), await gateway.call('/open')];
+    const answers = [await gateway.get('/rows'), await gateway.send('POST', '/mcp', CALL), await gateway.get('/open')];
     await once(server.listen(port, '127.0.0.1'), 'listening');
     for (const answer of answers) {
       expect(answer.text).toMatch(UPSTREAM_ERROR);
@@ -67,7 +67,7 @@ describe('the upstream', () => {
       else sendJson(response, used.add(response.socket) && {});
     };
     const answer = await until(async () => {
-      const each = await gateway.call('/rows', { method });
+      const each = await gateway.send(method, '/rows');
       return dropped > 0 && each;
     });
     expect([answer.status, dropped]).toEqual([502, 1]);
@@ -76,7 +76,7 @@ describe('the upstream', () => {
 
   test('answers with something that is not HTTP: 502', async () => {
     rig.upstream.answer = (_request, { socket }) => socket.end('beta\r\n\r\n');
-    for (const path of ['/rows', '/open']) expect((await gateway.call(path)).text).toMatch(UPSTREAM_ERROR);
+    for (const path of ['/rows', '/open']) expect((await gateway.get(path)).text).toMatch(UPSTREAM_ERROR);
   });
 
   test.each([
@@ -86,12 +86,12 @@ describe('the upstream', () => {
   ])('drops the connection after %s: denied', async (_, headers, body) => {
     rig.upstream.answer = (_request, response) =>
       response.writeHead(200, { ...JSON_TYPE, ...headers }).write(body, () => response.destroy());
-    await expectDenied(await gateway.call('/rows'), 'response-unreadable');
+    await expectDenied(await gateway.get('/rows'), 'response-unreadable');
   });
 
   test('resets an answer that is leaving unchecked: the caller is cut off too', async () => {
     const held = rig.hold();
-    const streaming = gateway.stream('/rows', { as: 'root' });
+    const streaming = gateway.stream('GET', '/rows', { as: 'root' });
     (await held).writeHead(200, JSON_TYPE).write('[1,');
     const answer = await streaming;
     (await held).socket.resetAndDestroy();
@@ -100,7 +100,7 @@ describe('the upstream', () => {
 
   test('resets an event stream: the pending call gets its denial, and no half event', async () => {
     const held = rig.hold();
-    const streaming = gateway.stream('/mcp', CALL);
+    const streaming = gateway.stream('POST', '/mcp', CALL);
     startEvents(await held).write(`${event(PROGRESS)}data: {"half`);
     const answer = await streaming;
     (await held).socket.resetAndDestroy();
@@ -114,7 +114,7 @@ describe('the upstream', () => {
     ['resets', (socket) => socket.resetAndDestroy()],
   ])('%s a connection while the gateway is not reading from it', async (how, close) => {
     const held = rig.hold();
-    const opening = gateway.open('/file', { as: 'root' });
+    const opening = gateway.open('GET', '/file', { as: 'root' });
     const { socket } = await held;
     socket.write('HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n');
     const flow = flood(socket, Buffer.alloc(1 << 16));
@@ -146,10 +146,10 @@ describe('the upstream', () => {
       ['/file', 'root'],
       ['/open', null],
     ]) {
-      expect((await gateway.call(path, { as })).headers['content-disposition']).toBe(value);
+      expect((await gateway.get(path, { as })).headers['content-disposition']).toBe(value);
     }
     answerWith(503, 'Retry-After');
-    expect(await gateway.call('/rows')).toMatchObject({ status: 503, text: expect.stringMatching(UPSTREAM_ERROR) });
+    expect(await gateway.get('/rows')).toMatchObject({ status: 503, text: expect.stringMatching(UPSTREAM_ERROR) });
   });
 });
 
@@ -169,11 +169,11 @@ describe('the caller leaves', () => {
   });
 
   test.each([
-    ['/rows', {}],
-    ['/mcp', CALL],
-    ['/open', {}],
-  ])('before %s has answered: the upstream call is cancelled', async (path, options) => {
-    const { request, response } = await begin(path, options);
+    ['/rows', 'GET', {}],
+    ['/mcp', 'POST', CALL],
+    ['/open', 'GET', {}],
+  ])('before %s has answered: the upstream call is cancelled', async (path, method, options) => {
+    const { request, response } = await begin(method, path, options);
     request.destroy();
     await closeOf(response);
   });
@@ -182,7 +182,7 @@ describe('the caller leaves', () => {
     ['an answer', {}, Buffer.from('['.padEnd(1000))],
     ['a compressed answer', GZIP, gzipSync('['.padEnd(1000)).subarray(0, -8)],
   ])('while %s is being checked: what was held is freed', async (_, headers, start) => {
-    const { request, response } = await begin('/rows');
+    const { request, response } = await begin('GET', '/rows');
     response.writeHead(200, { ...JSON_TYPE, ...headers }).write(start);
     await until(async () => (await gateway.metric('rowfence_buffered_bytes')) === 1000);
     request.destroy();
@@ -191,11 +191,11 @@ describe('the caller leaves', () => {
 
   test('while its answer is leaving', async () => {
     rig.answers(JSON.stringify('x'.repeat(4 * MIB - 2)));
-    (await gateway.open('/rows')).destroy();
+    (await gateway.open('GET', '/rows')).destroy();
   });
 
   test('an open event stream: the upstream stream is closed', async () => {
-    const { request, response } = await begin('/mcp', CALL);
+    const { request, response } = await begin('POST', '/mcp', CALL);
     startEvents(response).write(event(PROGRESS));
     await once(request, 'response');
     request.destroy();
@@ -214,7 +214,7 @@ describe('the caller leaves', () => {
   });
 
   test('while its denial waits for the floor: the denial is still recorded', async () => {
-    const { request, response } = await begin('/rows', {
+    const { request, response } = await begin('GET', '/rows', {
       headers: { traceparent: `00-${'d'.repeat(32)}-${'1'.repeat(16)}-01` },
     });
     response.writeHead(200, JSON_TYPE).write('[{"stream":"beta"},');
@@ -235,9 +235,9 @@ describe('an answer that would never fit', () => {
     ['br', (bytes) => brotliCompressSync(bytes, fast)],
   ])('a bomb in %s stops at the limit, and an ordinary answer is decoded', async (encoding, compress) => {
     rig.answers(compress(spaces), 200, { 'content-encoding': encoding });
-    await expectDenied(await gateway.call('/rows'), 'response-too-large');
+    await expectDenied(await gateway.get('/rows'), 'response-too-large');
     rig.answers(compress('{"stream":"alpha"}'), 200, { 'content-encoding': encoding });
-    expect((await gateway.call('/rows')).text).toBe('{"stream":"alpha"}');
+    expect((await gateway.get('/rows')).text).toBe('{"stream":"alpha"}');
   });
 
   test.each([
@@ -247,16 +247,16 @@ describe('an answer that would never fit', () => {
     ['gzip that is none', 'gzip', Buffer.from('{"stream":"beta"}')],
   ])('%s is denied', async (_, encoding, body) => {
     rig.answers(body, 200, { 'content-encoding': encoding });
-    await expectDenied(await gateway.call('/rows'), 'response-unreadable');
+    await expectDenied(await gateway.get('/rows'), 'response-unreadable');
   });
 
   test('a million open brackets, bare, embedded or in a request', async () => {
     const brackets = '['.repeat(1_000_000);
     for (const body of [brackets, JSON.stringify({ text: brackets })]) {
       rig.answers(body);
-      await expectDenied(await gateway.call('/rows'), 'response-too-large');
+      await expectDenied(await gateway.get('/rows'), 'response-too-large');
     }
-    expect((await gateway.call('/rows', { body: brackets })).status).toBe(400);
+    expect((await gateway.send('POST', '/rows', { body: brackets })).status).toBe(400);
   });
 
   const EVENTS = { 'content-type': 'text/event-stream' };
@@ -272,7 +272,7 @@ describe('an answer that would never fit', () => {
     ['field of an unknown name', EVENTS, '', 'x'],
   ])('an endless %s is denied, and its upstream call ended', async (_, headers, start, piece) => {
     const held = rig.hold();
-    const calling = gateway.call('/rows');
+    const calling = gateway.get('/rows');
     (await held).writeHead(200, headers).write(start);
     const flow = flood(await held, Buffer.concat(Array(Math.ceil(65_536 / piece.length)).fill(Buffer.from(piece))));
     const answer = await calling;
@@ -286,7 +286,7 @@ describe('an answer that would never fit', () => {
 describe('an event stream', () => {
   test.each(['\n', '\r\n', '\r'])('with lines ending in %j holds nothing for its keep-alives', async (end) => {
     const held = rig.hold();
-    const streaming = gateway.stream('/rows');
+    const streaming = gateway.stream('GET', '/rows');
     const lines = (...all) => all.map((line) => line + end).join('');
     startEvents(await held).write(lines('data: 1', '') + lines(': ping', '').repeat(1000));
     const answer = await streaming;
@@ -298,7 +298,7 @@ describe('an event stream', () => {
 
   test('that is compressed is passed on event by event', async () => {
     const held = rig.hold();
-    const streaming = gateway.stream('/rows');
+    const streaming = gateway.stream('GET', '/rows');
     const gzip = createGzip({ flush: constants.Z_SYNC_FLUSH });
     gzip.pipe(startEvents(await held, GZIP));
     gzip.write(event({ stream: 'alpha' }));
@@ -327,7 +327,7 @@ test('a connection is still good after a denial, a rejection and a failure', asy
   const answers = [];
   const padding = JSON.stringify(''.padEnd(200_000));
   for (const options of [{ as: null, body: padding }, { body: ''.padEnd(5 * MIB) }, { body: '{' }, {}]) {
-    answers.push(await gateway.call('/rows', { agent, ...options }));
+    answers.push(await gateway.send(options.body ? 'POST' : 'GET', '/rows', { agent, ...options }));
   }
   expect(answers.map(({ status }) => status)).toEqual([401, 413, 400, 500]);
   expect(answers[1].response.req.reusedSocket && answers[3].response.req.reusedSocket).toBe(true);

@@ -1,39 +1,33 @@
-import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
-import { allowed, refused, startFitting, stopped, WAYS } from '../support/fitting.ts';
+import { describe, expect, test, vi } from 'vitest';
+import { allowed, refused, stopped, useFitting, WAYS } from '../support/fitting.ts';
 
 const SLOW_FLOOR_MS = 250;
 const reason = 'a login session';
 
-let rig;
-
-beforeAll(async () => {
-  const tools = {
-    plain: {},
-    both: { watch: ['project'] },
-    answers: { watch: [{ key: 'name', in: 'response' }] },
-    asks: { watch: [{ key: 'session', in: 'arguments' }] },
-    grouped: { watch: [{ key: 'bucket', unless: { group_by: ['model', 'day'], flat: true } }] },
-    by_id: { watch: ['id', 'type'] },
-    totals: { watch_names: ['totals'] },
-    logins: {
-      ignore: [
-        { path: '/logins/*/session', reason },
-        { path: '/raw/a~1b/session', reason },
-      ],
-    },
-    trial: { shadow: true },
-    trial_twin: { shadow: true, routes: ['GET /twin/:a'] },
-    enforced_twin: { routes: ['GET /:b/pair'] },
-    slow: { floor_ms: SLOW_FLOOR_MS },
-  };
-  rig = await startFitting({ tools }, { one: ['alpha'] });
-});
-
-afterAll(() => rig?.close());
+const tools = {
+  plain: {},
+  both: { watch: ['project'] },
+  answers: { watch: [{ key: 'name', in: 'response' }] },
+  asks: { watch: [{ key: 'session', in: 'arguments' }] },
+  grouped: { watch: [{ key: 'bucket', unless: { group_by: ['model', 'day'], flat: true } }] },
+  by_id: { watch: ['id', 'type'] },
+  totals: { watch_names: ['totals'] },
+  logins: {
+    ignore: [
+      { path: '/logins/*/session', reason },
+      { path: '/raw/a~1b/session', reason },
+    ],
+  },
+  trial: { shadow: true },
+  trial_twin: { shadow: true, routes: ['GET /twin/:a'] },
+  enforced_twin: { routes: ['GET /:b/pair'] },
+  slow: { floor_ms: SLOW_FLOOR_MS },
+};
+const fitting = useFitting({ tools }, { one: ['alpha'] });
 
 describe.each(WAYS)('over %s', (way) => {
-  const asking = (tool, given) => rig.call(way, tool, given);
-  const answering = (tool, payload, given = {}) => rig.call(way, tool, given, { payload });
+  const asking = (tool, given) => fitting.call(way, tool, given);
+  const answering = (tool, payload, given = {}) => fitting.call(way, tool, given, { payload });
 
   test("a tool's watch adds a key on both sides, for that tool only", async () => {
     await refused(answering('both', { project: 'beta' }));
@@ -96,17 +90,14 @@ describe.each(WAYS)('over %s', (way) => {
   });
 
   describe('shadow', () => {
-    const shadowed = async () => {
-      const metrics = await (await fetch(`${rig.gateway.admin}/metrics`)).text();
-      return Number(/^rowfence_boundary_violations_total\{tool="trial",shadow="true"\} (\d+)/m.exec(metrics)[1]);
-    };
+    const shadowed = () => fitting.rig.gateway.metric('rowfence_boundary_violations_total{tool="trial",shadow="true"}');
 
     test('releases a violation, and ledgers and counts it', async () => {
       const slug = `beta-${way}`;
       const before = await shadowed();
       expect((await allowed(answering('trial', { slug }))).text).toContain(slug);
       await vi.waitFor(async () => expect(await shadowed()).toBe(before + 1));
-      const listed = await rig.site.ok('ledger', 'list', '--json');
+      const listed = await fitting.rig.site.ok('ledger', 'list', '--json');
       expect(JSON.parse(listed).filter((row) => row.detail.slug === slug)).toMatchObject([
         { cause: 'boundary-violation', tool: 'trial', shadow: true },
       ]);
@@ -128,12 +119,12 @@ describe.each(WAYS)('over %s', (way) => {
 });
 
 test('watch_names reads a bracketed query parameter', async () => {
-  await allowed(rig.send('GET', '/totals?totals[alpha]=1'));
-  await stopped(rig.send('GET', '/totals?totals[Alpha]=1'), 'argument-outside-slice');
+  await allowed(fitting.send('GET', '/totals?totals[alpha]=1'));
+  await stopped(fitting.send('GET', '/totals?totals[Alpha]=1'), 'argument-outside-slice');
 });
 
 test('shadow does not release an answer that a second matching tool enforces', async () => {
   const answer = '{"slug":"beta"}';
-  await allowed(rig.send('GET', '/twin/alone', { answer }));
-  await refused(rig.send('GET', '/twin/pair', { answer }));
+  await allowed(fitting.send('GET', '/twin/alone', { answer }));
+  await refused(fitting.send('GET', '/twin/pair', { answer }));
 });

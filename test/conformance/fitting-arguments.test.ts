@@ -1,34 +1,28 @@
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { allowed, refused, startFitting, stopped, WAYS } from '../support/fitting.ts';
+import { describe, expect, test } from 'vitest';
+import { allowed, refused, stopped, useFitting, WAYS } from '../support/fitting.ts';
 
 const SUBJECTS = { one: ['alpha'], two: ['alpha=write', 'beta'], repo: ['acme/api=write', 'acme/web', 'deep/'] };
 const FORM = { 'content-type': 'application/x-www-form-urlencoded' };
 
-let rig;
-
-beforeAll(async () => {
-  const tools = {
-    search: { inject: 'project' },
-    search_text: { inject: 'project', slice: { format: 'list' } },
-    search_wrapped: { inject: 'project', slice: { format: 'single', template: 'org-{name}' } },
-    search_form: { inject: 'project', body: 'form' },
-    search_unchecked: { inject: 'project', watch: [{ key: 'project', in: 'response' }] },
-    purge: { inject: 'project', needs: 'write' },
-    repo: { require: ['{owner}/{repo}'], routes: ['GET /repo', 'POST /repo', 'GET /repos/:owner/:repo'] },
-    push: { require: ['{owner}/{repo}'], needs: 'write' },
-    copy: { require: ['{from}', '{to}'] },
-    kinds: { arguments: { kind: ['pods', 'jobs'], dry: true } },
-    form: { body: 'form' },
-    named: { rows: 'arguments' },
-    plain: {},
-  };
-  rig = await startFitting({ tools }, SUBJECTS);
-});
-
-afterAll(() => rig?.close());
+const tools = {
+  search: { inject: 'project' },
+  search_text: { inject: 'project', slice: { format: 'list' } },
+  search_wrapped: { inject: 'project', slice: { format: 'single', template: 'org-{name}' } },
+  search_form: { inject: 'project', body: 'form' },
+  search_unchecked: { inject: 'project', watch: [{ key: 'project', in: 'response' }] },
+  purge: { inject: 'project', needs: 'write' },
+  repo: { require: ['{owner}/{repo}'], routes: ['GET /repo', 'POST /repo', 'GET /repos/:owner/:repo'] },
+  push: { require: ['{owner}/{repo}'], needs: 'write' },
+  copy: { require: ['{from}', '{to}'] },
+  kinds: { arguments: { kind: ['pods', 'jobs'], dry: true } },
+  form: { body: 'form' },
+  named: { rows: 'arguments' },
+  plain: {},
+};
+const fitting = useFitting({ tools }, SUBJECTS);
 
 describe.each(WAYS)('over %s', (way) => {
-  const call = (...rest) => rig.call(way, ...rest);
+  const call = (...rest) => fitting.call(way, ...rest);
   const sent = async (...rest) => JSON.parse((await allowed(call(...rest))).sent);
 
   describe('inject', () => {
@@ -144,7 +138,7 @@ describe.each(WAYS)('over %s', (way) => {
 });
 
 describe('in a query', () => {
-  const get = (path, as) => rig.send('GET', path, { as });
+  const get = (path, as) => fitting.send('GET', path, { as });
   const urlOf = async (path, as) => (await allowed(get(path, as))).received.url;
 
   test('inject repeats its parameter, and leaves the others as they were written', async () => {
@@ -165,12 +159,12 @@ describe('in a query', () => {
   });
 
   test('a filter in the query does not stand in for the one in the body', async () => {
-    const { received } = await allowed(rig.send('POST', '/search?project=alpha', { body: '{}' }));
+    const { received } = await allowed(fitting.send('POST', '/search?project=alpha', { body: '{}' }));
     expect(received.body).toBe('{"project":["alpha"]}');
   });
 
   test('inject denies a body that has no place for it', () =>
-    stopped(rig.send('POST', '/search', { body: '[]' }), 'argument-not-allowed'));
+    stopped(fitting.send('POST', '/search', { body: '[]' }), 'argument-not-allowed'));
 
   test('require reads the path and the query, and denies a part with two values', async () => {
     await allowed(get('/repos/acme/api', 'repo'));
@@ -187,7 +181,7 @@ describe('in a query', () => {
 });
 
 describe('body: form', () => {
-  const post = (path, body) => rig.send('POST', path, { body, headers: FORM });
+  const post = (path, body) => fitting.send('POST', path, { body, headers: FORM });
 
   test('is forwarded as it was written', async () => {
     const { received } = await allowed(post('/form', 'slug=alpha&q=a+b%20c'));
@@ -211,7 +205,7 @@ describe('body: form', () => {
   });
 
   test('is the only body that its route takes, and no other route takes one', async () => {
-    expect(await rig.send('POST', '/form', { body: '{}' })).toMatchObject({ status: 415, received: undefined });
+    expect(await fitting.send('POST', '/form', { body: '{}' })).toMatchObject({ status: 415, received: undefined });
     expect(await post('/plain', 'slug=alpha')).toMatchObject({ status: 415, received: undefined });
   });
 });

@@ -1,5 +1,5 @@
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { allowed, refused, startFitting, stopped, WAYS } from '../support/fitting.ts';
+import { describe, expect, test } from 'vitest';
+import { allowed, refused, stopped, useFitting, WAYS } from '../support/fitting.ts';
 
 const SUBJECTS = {
   one: ['alpha'],
@@ -12,34 +12,28 @@ const SUBJECTS = {
 const only = (as, stream) => ({ as, headers: { 'x-scope-stream': stream } });
 const NOTHING = only('one', 'elsewhere');
 
-let rig;
-
-beforeAll(async () => {
-  const policy = {
-    watch: ['tenant'],
-    slice: { header: 'X-Org', format: 'list', separator: '|' },
-    tools: {
-      list: {},
-      colon: { slice: { separator: ':' } },
-      single: { slice: { format: 'single' } },
-      bearer: { slice: { header: 'Authorization', format: 'single', template: 'Bearer {name}' } },
-      wrapped: { slice: { template: 'org-{name}-$&' } },
-      numeric: { slice: { pattern: '^[0-9]+$' } },
-      starred: { slice: { all: 'everyone', template: 'org-{name}' } },
-      wrapped_star: { slice: { all: 'org-alpha', template: 'org-{name}' } },
-      json: { slice: { format: 'json' } },
-      change: { needs: 'write', rows: 'upstream' },
-      first: { routes: ['GET /both/:a'] },
-      second: { routes: ['GET /:b/ways'], slice: { separator: ';' } },
-    },
-  };
-  rig = await startFitting(policy, SUBJECTS);
-});
-
-afterAll(() => rig?.close());
+const policy = {
+  watch: ['tenant'],
+  slice: { header: 'X-Org', format: 'list', separator: '|' },
+  tools: {
+    list: {},
+    colon: { slice: { separator: ':' } },
+    single: { slice: { format: 'single' } },
+    bearer: { slice: { header: 'Authorization', format: 'single', template: 'Bearer {name}' } },
+    wrapped: { slice: { template: 'org-{name}-$&' } },
+    numeric: { slice: { pattern: '^[0-9]+$' } },
+    starred: { slice: { all: 'everyone', template: 'org-{name}' } },
+    wrapped_star: { slice: { all: 'org-alpha', template: 'org-{name}' } },
+    json: { slice: { format: 'json' } },
+    change: { needs: 'write', rows: 'upstream' },
+    first: { routes: ['GET /both/:a'] },
+    second: { routes: ['GET /:b/ways'], slice: { separator: ';' } },
+  },
+};
+const fitting = useFitting(policy, SUBJECTS);
 
 describe.each(WAYS)('over %s', (way) => {
-  const call = (tool, options) => rig.call(way, tool, {}, options);
+  const call = (tool, options) => fitting.call(way, tool, {}, options);
   const headersOf = async (tool, options) => (await allowed(call(tool, options))).received.headers;
   const spelled = async (tool, options) => (await headersOf(tool, options))['x-org'];
 
@@ -109,13 +103,13 @@ describe.each(WAYS)('over %s', (way) => {
   });
 
   test('the policy-wide watch replaces the default keys, on both sides', async () => {
-    await allowed(rig.call(way, 'list', { stream: 'stderr' }, { payload: { tenant: 'alpha', session: 's-1' } }));
+    await allowed(fitting.call(way, 'list', { stream: 'stderr' }, { payload: { tenant: 'alpha', session: 's-1' } }));
     await refused(call('list', { payload: { rows: [{ tenant: 'beta' }] } }));
-    await stopped(rig.call(way, 'list', { tenant: 'beta' }), 'argument-outside-slice');
+    await stopped(fitting.call(way, 'list', { tenant: 'beta' }), 'argument-outside-slice');
   });
 });
 
 test('a request that matches two tools is denied if they spell its slice differently', async () => {
-  await allowed(rig.send('GET', '/both/ways'));
-  await stopped(rig.send('GET', '/both/ways', { as: 'two' }), 'slice-not-sendable');
+  await allowed(fitting.send('GET', '/both/ways'));
+  await stopped(fitting.send('GET', '/both/ways', { as: 'two' }), 'slice-not-sendable');
 });

@@ -4,10 +4,11 @@ import pg from 'pg';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { ANONYMOUS_BURST } from '../../gateway/store/ledger/anonymous-cap.ts';
 import { closedAfterTest, emptyLedger, STORES, sharedCluster } from '../store/ledger/stores.ts';
-import { denyUnderLoad, get, isReady, readiness, refsOnStderr, until, without } from '../support/denials.ts';
+import { denyUnderLoad, get, isReady, readiness, refsOnStderr, without } from '../support/denials.ts';
 import { NO_POSTGRES, sql } from '../support/postgres.ts';
 import { BOUND_BY_MODES } from '../support/site.ts';
 import { startUpstream } from '../support/upstream.ts';
+import { until } from '../support/waiting.ts';
 
 const cluster = sharedCluster();
 const POLICY = {

@@ -1,6 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { closeOf, createRig, event, flood, follow, rpc, startEvents, until } from '../support/running.ts';
+import { beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { follow } from '../support/client.ts';
+import { event, rpc, startEvents } from '../support/messages.ts';
+import { useRig } from '../support/rig.ts';
+import { threeTenants } from '../support/tenants.ts';
+import { closeOf, flood, until } from '../support/waiting.ts';
 
 const KIB = 1024;
 const JSON_TYPE = { 'content-type': 'application/json' };
@@ -10,21 +14,15 @@ const PROGRESS = { jsonrpc: '2.0', method: 'notifications/progress', params: { p
 const ofSize = (bytes) => '{}'.padEnd(bytes);
 const nested = (depth) => `${'{"a":'.repeat(depth)}1${'}'.repeat(depth)}`;
 
-let rig;
-let gateway;
-
-beforeAll(async () => {
-  rig = await createRig({
+const rig = useRig(
+  threeTenants({
     policy: { passthrough: [{ route: 'GET /open', access: 'public' }] },
     bindings: ['team-1', 'team-2'].map((subject) => ({ subject, tenant: 'team', streams: ['gamma'] })),
-  });
-});
-afterAll(() => rig.close());
-beforeEach(() => {
-  rig.upstream.received.length = 0;
-  rig.answers({});
-  return () => gateway.settled();
-});
+  }),
+);
+let gateway;
+
+beforeEach(() => () => gateway.settled());
 
 const buffered = (bytes) => until(async () => (await gateway.metric('rowfence_buffered_bytes')) === bytes);
 
@@ -41,7 +39,7 @@ describe('sizes', () => {
 
   test.each([{}, { 'transfer-encoding': 'chunked' }])('request_bytes is exact, with headers %j', async (headers) => {
     const post = (bytes) =>
-      gateway.call('/rows', { body: ofSize(bytes), headers: { ...headers, connection: 'keep-alive' } });
+      gateway.send('POST', '/rows', { body: ofSize(bytes), headers: { ...headers, connection: 'keep-alive' } });
     expect((await post(200 * KIB)).status).toBe(200);
     const { status, text } = await post(200 * KIB + 1);
     expect([status, JSON.parse(text).error.class]).toEqual([413, 'request-too-large']);
@@ -57,31 +55,31 @@ describe('sizes', () => {
 
   test('response_bytes is exact for a body', async () => {
     rig.answers(ofSize(300 * KIB));
-    expect((await gateway.call('/rows')).text).toHaveLength(300 * KIB);
+    expect((await gateway.get('/rows')).text).toHaveLength(300 * KIB);
     rig.answers(ofSize(300 * KIB + 1));
-    expect(await gateway.cause(await gateway.call('/rows'))).toBe('response-too-large');
+    expect(await gateway.cause(await gateway.get('/rows'))).toBe('response-too-large');
     // Nothing is held back from a caller who has every row.
-    expect((await gateway.call('/rows', { as: 'root' })).text).toHaveLength(300 * KIB + 1);
+    expect((await gateway.get('/rows', { as: 'root' })).text).toHaveLength(300 * KIB + 1);
   });
 
   test('response_bytes bounds an event, not its stream', async () => {
     const events = `data: ${ofSize(100 * KIB)}\n\n`.repeat(10);
     rig.upstream.answer = (_request, response) => startEvents(response).end(events);
-    expect((await gateway.call('/rows')).text).toBe(events);
+    expect((await gateway.get('/rows')).text).toBe(events);
   });
 
   test('depth is exact, both ways', async () => {
     rig.answers(nested(8));
-    expect((await gateway.call('/rows', { body: nested(8) })).text).toBe(nested(8));
-    expect((await gateway.call('/rows', { body: nested(9) })).status).toBe(400);
+    expect((await gateway.send('POST', '/rows', { body: nested(8) })).text).toBe(nested(8));
+    expect((await gateway.send('POST', '/rows', { body: nested(9) })).status).toBe(400);
     rig.answers(nested(9));
-    expect(await gateway.cause(await gateway.call('/rows'))).toBe('response-too-large');
+    expect(await gateway.cause(await gateway.get('/rows'))).toBe('response-too-large');
   });
 
   /** Has the gateway hold the start of an answer, and gives a function that finishes it. */
   async function holdAnswer(as, bytes) {
     const held = rig.hold();
-    const calling = gateway.call('/rows', { as });
+    const calling = gateway.get('/rows', { as });
     const response = await held;
     response.writeHead(200, JSON_TYPE).write('['.padEnd(bytes));
     return () => response.end(']') && calling;
@@ -92,23 +90,23 @@ describe('sizes', () => {
     await buffered(250 * KIB);
     rig.answers(ofSize(100 * KIB));
     for (const as of ['team-1', 'team-2']) {
-      const { status, headers, text } = await gateway.call('/rows', { as });
+      const { status, headers, text } = await gateway.get('/rows', { as });
       expect([status, headers['retry-after'], JSON.parse(text).error.class]).toEqual([503, '1', 'unavailable']);
     }
     await buffered(250 * KIB);
-    expect((await gateway.call('/rows', { as: 'other' })).status).toBe(200);
+    expect((await gateway.get('/rows', { as: 'other' })).status).toBe(200);
     expect((await finish()).status).toBe(200);
     await buffered(0);
-    expect((await gateway.call('/rows', { as: 'team-2' })).status).toBe(200);
+    expect((await gateway.get('/rows', { as: 'team-2' })).status).toBe(200);
   });
 
   test('buffered_bytes: a second tenant gets half of what the first has left', async () => {
     const finish = await holdAnswer('acme', 299 * KIB);
     await buffered(299 * KIB);
     rig.answers(ofSize(151 * KIB));
-    expect((await gateway.call('/rows', { as: 'other' })).status).toBe(503);
+    expect((await gateway.get('/rows', { as: 'other' })).status).toBe(503);
     rig.answers(ofSize(150 * KIB));
-    expect((await gateway.call('/rows', { as: 'other' })).status).toBe(200);
+    expect((await gateway.get('/rows', { as: 'other' })).status).toBe(200);
     await finish();
   });
 
@@ -119,7 +117,8 @@ describe('sizes', () => {
     const { socket } = gateway.raw();
     socket.write((await head('POST', '/rows', first, `Content-Length: ${200 * KIB}\r\n`)) + ofSize(190 * KIB));
     await buffered(190 * KIB);
-    const post = (as) => gateway.call('/rows', { as, body: ofSize(150 * KIB), headers: { connection: 'keep-alive' } });
+    const post = (as) =>
+      gateway.send('POST', '/rows', { as, body: ofSize(150 * KIB), headers: { connection: 'keep-alive' } });
     expect((await post(second)).status).toBe(503);
     expect(rig.upstream.received).toEqual([]);
     await buffered(190 * KIB);
@@ -133,7 +132,7 @@ describe('sizes', () => {
     ['a passthrough route', '/open', null],
   ])('a slow reader of %s slows the upstream, and loses nothing', async (_, path, as) => {
     const held = rig.hold();
-    const opening = gateway.open(path, { as });
+    const opening = gateway.open('GET', path, { as });
     const upstream = as === 'acme' ? startEvents(await held) : (await held).writeHead(200, JSON_TYPE);
     const flow = flood(upstream, event('x'.repeat(64 * KIB)));
     const response = await opening;
@@ -169,7 +168,7 @@ describe('request_timeout_ms', () => {
 
   test('does not limit how long an answer takes', async () => {
     const held = rig.hold();
-    const calling = gateway.call('/rows', { body: '{}' });
+    const calling = gateway.send('POST', '/rows', { body: '{}' });
     const response = await held;
     await sleep(2200);
     response.writeHead(200, JSON_TYPE).end('[]');
@@ -178,7 +177,7 @@ describe('request_timeout_ms', () => {
 
   test('cuts off a caller who takes nothing of an event stream', async () => {
     const held = rig.hold();
-    const opening = gateway.open('/rows');
+    const opening = gateway.open('GET', '/rows');
     await flood(startEvents(await held), event('x'.repeat(64 * KIB))).closed;
     expect((await follow(await opening).ended).complete).toBe(false);
   });
@@ -214,7 +213,12 @@ describe('upstream_timeout_ms', () => {
       closes.push(closeOf(response));
       if (url.endsWith('json')) response.writeHead(200, JSON_TYPE).write('[');
     };
-    const calls = [['/rows'], ['/rows?json'], ['/mcp', CALL], ['/open']].map((call) => gateway.call(...call));
+    const calls = [
+      gateway.get('/rows'),
+      gateway.get('/rows?json'),
+      gateway.send('POST', '/mcp', CALL),
+      gateway.get('/open'),
+    ];
     for (const answer of await Promise.all(calls)) {
       expect([answer.status, JSON.parse(answer.text).error.class]).toEqual([504, 'upstream-error']);
       expect(await gateway.cause(answer)).toBe('upstream-error');
@@ -228,9 +232,9 @@ describe('upstream_timeout_ms', () => {
       else response.writeHead(200, JSON_TYPE).write('[');
     };
     const [call, unchecked, passed] = await Promise.all([
-      gateway.call('/mcp', CALL),
-      gateway.call('/rows', { as: 'root' }),
-      gateway.call('/open'),
+      gateway.send('POST', '/mcp', CALL),
+      gateway.stream('GET', '/rows', { as: 'root' }).then(({ ended }) => ended),
+      gateway.stream('GET', '/open').then(({ ended }) => ended),
     ]);
     expect(call.text).toMatch(/progress.*"id":1,"error":.*upstream-error/s);
     expect([unchecked.complete, passed.complete]).toEqual([false, false]);
@@ -247,7 +251,7 @@ describe('upstream_timeout_ms', () => {
     const working = setInterval(() => {
       for (const name of ['POST /mcp', 'GET /open?bytes']) responses.get(name)?.write(event(PROGRESS));
     }, 100);
-    const calls = [['/mcp', CALL], ['/open?bytes'], ['/mcp'], ['/rows'], ['/open']];
+    const calls = [['POST', '/mcp', CALL], ...['/open?bytes', '/mcp', '/rows', '/open'].map((path) => ['GET', path])];
     const streams = await Promise.all(calls.map((call) => gateway.stream(...call)));
     await sleep(TIMEOUT_MS + 500);
     clearInterval(working);

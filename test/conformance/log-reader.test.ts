@@ -1,18 +1,16 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { createRig, until } from '../support/running.ts';
+import { useRig } from '../support/rig.ts';
+import { threeTenants } from '../support/tenants.ts';
+import { until } from '../support/waiting.ts';
 
 const DROPPED = 'rowfence_log_lines_dropped_total';
 /** With this subject, a line is as long as a hundred ordinary ones. Together they pass the 8 MiB that may wait. */
 const SUBJECT = 's'.repeat(11_000);
 const REQUESTS = 500;
 
-let rig;
-beforeAll(async () => {
-  rig = await createRig();
-});
-afterAll(() => rig.close());
+const rig = useRig(threeTenants());
 
 describe.each(['1', '2'])('with --workers %s', (workers) => {
   let gateway;
@@ -24,7 +22,7 @@ describe.each(['1', '2'])('with --workers %s', (workers) => {
   async function fillTheLog() {
     const headers = await rig.bearer(SUBJECT);
     for (let sent = 0; sent < REQUESTS; sent += 50) {
-      const calls = Array.from({ length: 50 }, () => gateway.call('/rows', { as: null, headers }));
+      const calls = Array.from({ length: 50 }, () => gateway.get('/rows', { as: null, headers }));
       for (const { status } of await Promise.all(calls)) expect(status).toBe(403);
     }
   }
@@ -37,7 +35,7 @@ describe.each(['1', '2'])('with --workers %s', (workers) => {
     gateway.child.stdout.resume();
     await until(async () => gateway.log.length + (await gateway.metric(DROPPED)) === REQUESTS);
     expect(gateway.log.every(({ subject }) => subject === SUBJECT)).toBe(true);
-    await gateway.call('/cost');
+    await gateway.get('/cost');
     await until(() => gateway.log.at(-1).path === '/cost');
   });
 
@@ -46,7 +44,7 @@ describe.each(['1', '2'])('with --workers %s', (workers) => {
     gateway.child.stdout.destroy();
     gateway.child.stderr.destroy();
     for (let calls = 1; calls <= 3; calls++) {
-      expect((await gateway.call('/rows')).status).toBe(200);
+      expect((await gateway.get('/rows')).status).toBe(200);
       await until(async () => (await gateway.metric(DROPPED)) === before + calls);
     }
     expect(await gateway.stop()).toBe(0);
@@ -57,10 +55,10 @@ test.runIf(process.platform === 'linux')('a line that a full disk cut short does
   const gateway = await rig.serve({}, { under: ['sh', '-c', 'exec "$@" >>access.log', 'sh'] });
   const limitFiles = (bytes) => execFileSync('prlimit', ['--pid', String(gateway.child.pid), `--fsize=${bytes}:`]);
   limitFiles(20);
-  await until(async () => (await gateway.call('/rows')).status === 200 && (await gateway.metric(DROPPED)) > 0);
+  await until(async () => (await gateway.get('/rows')).status === 200 && (await gateway.metric(DROPPED)) > 0);
   await gateway.settled();
   limitFiles('unlimited');
-  await gateway.call('/cost');
+  await gateway.get('/cost');
   expect(await gateway.stop()).toBe(0);
   const [torn, ...rest] = readFileSync(rig.site.path('access.log'), 'utf8').trimEnd().split('\n');
   expect(torn).toHaveLength(20);

@@ -1,5 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { ACCEPT, asText, event, startEvents, useGateway } from '../support/rig.ts';
+import { ACCEPT } from '../support/client.ts';
+import { asText, event, startEvents } from '../support/messages.ts';
+import { useGateway } from '../support/rig.ts';
 
 const STATE = { classes: ['stream-state'] };
 const COST = { classes: ['cost'] };

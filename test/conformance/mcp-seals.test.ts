@@ -1,5 +1,6 @@
 import { describe, expect, test, vi } from 'vitest';
-import { asText, event, startEvents, useGateway } from '../support/rig.ts';
+import { asText, event, startEvents } from '../support/messages.ts';
+import { useGateway } from '../support/rig.ts';
 import { sendJson } from '../support/upstream.ts';
 
 const RELATED = 'io.modelcontextprotocol/related-task';

@@ -1,8 +1,12 @@
 import { once } from 'node:events';
 import { gzipSync } from 'node:zlib';
-import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { WebSocket, WebSocketServer } from 'ws';
-import { closeOf, createRig, flood, follow, startEvents, TOOLS, until } from '../support/running.ts';
+import { follow } from '../support/client.ts';
+import { startEvents } from '../support/messages.ts';
+import { useRig } from '../support/rig.ts';
+import { TOOLS, threeTenants } from '../support/tenants.ts';
+import { closeOf, flood, until } from '../support/waiting.ts';
 
 const passthrough = [
   { route: 'GET /open/*rest', access: 'public' },
@@ -25,14 +29,13 @@ const SWITCHING = 'HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nCon
 
 const sockets = new WebSocketServer({ noServer: true, perMessageDeflate: true });
 sockets.on('headers', (headers) => headers.push('Set-Cookie: s=1', 'X-Streams: beta'));
-let rig;
+const bindings = ['leaver', 'talker'].map((subject) => ({ subject, streams: ['*'] }));
+const rig = useRig(threeTenants({ policy: { tools, passthrough }, bindings }));
 let gateway;
 let onUpgrade;
 let handshakes;
 
 beforeAll(async () => {
-  const bindings = ['leaver', 'talker'].map((subject) => ({ subject, streams: ['*'] }));
-  rig = await createRig({ policy: { tools, passthrough }, bindings });
   rig.upstream.server.on('upgrade', (request, socket, head) => {
     handshakes.push(request);
     onUpgrade(
@@ -42,19 +45,15 @@ beforeAll(async () => {
     );
   });
   gateway = await rig.serve({
-    upstream: { url: rig.upstream.url, headers: { authorization: 'Bearer upstream-secret' } },
+    upstream: { headers: { authorization: 'Bearer upstream-secret' } },
     forward_headers: ['idempotency-key'],
     limits: { request_timeout_ms: 3000 },
   });
 });
-afterAll(() => rig.close());
 beforeEach(() => {
-  rig.upstream.received.length = 0;
   handshakes = [];
   rig.answers({ stream: 'beta' });
 });
-
-const received = () => rig.upstream.received.at(-1);
 
 /** Gives both ends of a WebSocket through the gateway, and the 101 that the client saw. */
 async function connect(path, headers = {}, protocols = []) {
@@ -80,10 +79,10 @@ function holdHandshake() {
 
 describe('over HTTP', () => {
   test('a public route needs no token, is not inspected, and gets no rows and no credential', async () => {
-    const answer = await gateway.call('/open/a', { as: null });
+    const answer = await gateway.get('/open/a', { as: null });
     expect(answer).toMatchObject({ status: 200, text: '{"stream":"beta"}' });
-    await gateway.call('/open/a', { as: 'root', headers: { ...SMUGGLED, 'idempotency-key': 'k' } });
-    expect(received().headers).toEqual({
+    await gateway.get('/open/a', { as: 'root', headers: { ...SMUGGLED, 'idempotency-key': 'k' } });
+    expect(rig.last.headers).toEqual({
       host: new URL(rig.upstream.url).host,
       connection: 'close',
       'idempotency-key': 'k',
@@ -93,8 +92,8 @@ describe('over HTTP', () => {
 
   test('an all-streams route gets our headers, which Connection cannot remove', async () => {
     const headers = { ...SMUGGLED, 'x-stream-slice': '["beta"]', connection: 'x-stream-slice, authorization' };
-    expect((await gateway.call('/all', { as: 'root', headers })).status).toBe(200);
-    expect(received().headers).toEqual({
+    expect((await gateway.get('/all', { as: 'root', headers })).status).toBe(200);
+    expect(rig.last.headers).toEqual({
       host: new URL(rig.upstream.url).host,
       connection: 'close',
       authorization: 'Bearer upstream-secret',
@@ -106,7 +105,7 @@ describe('over HTTP', () => {
     const body = gzipSync('hello');
     const headers = { 'content-encoding': 'gzip', 'set-cookie': 's=1', 'x-streams': 'beta', 'cache-control': 'public' };
     rig.answers(body, 404, headers);
-    const response = await gateway.open('/open/a');
+    const response = await gateway.open('GET', '/open/a');
     expect(Buffer.concat(await response.toArray())).toEqual(body);
     expect(response.statusCode).toBe(404);
     expect(response.headers).toMatchObject({ 'content-encoding': 'gzip', 'cache-control': 'private, no-store' });
@@ -116,14 +115,14 @@ describe('over HTTP', () => {
   test('the path, query and body arrive as they were sent', async () => {
     const path = "/open/a%20b//c'{d}?x=%2F&y=?&";
     const headers = { 'content-type': 'text/plain', 'transfer-encoding': 'chunked' };
-    await gateway.call(path, { as: null, body: 'not JSON', headers });
-    expect(received()).toMatchObject({ url: path, body: 'not JSON', headers: { 'content-length': '8' } });
+    await gateway.send('POST', path, { as: null, body: 'not JSON', headers });
+    expect(rig.last).toMatchObject({ url: path, body: 'not JSON', headers: { 'content-length': '8' } });
   });
 
   test.each(['/open/../cost', '/open/%2e%2e/cost', '/open/..%2Fcost', '/open/a\\b', '/open/%zz'])(
     '%s goes nowhere, as a request or as a handshake',
     async (path) => {
-      expect((await gateway.call(path, { as: 'root' })).status).toBe(400);
+      expect((await gateway.get(path, { as: 'root' })).status).toBe(400);
       const raw = gateway.raw();
       raw.socket.write(handshake(path));
       await raw.closed;
@@ -134,29 +133,29 @@ describe('over HTTP', () => {
 
   test("a path that a server might take for a tool's is not passed through", async () => {
     for (const path of ['/open/inspected', '/open/INSPECTED', '/open/inspected/', '/open/caf%C3%A9%20b']) {
-      expect((await gateway.call(path, { as: null })).status).toBe(401);
-      expect((await gateway.call(path, { as: null, method: 'HEAD' })).status).toBe(401);
+      expect((await gateway.get(path, { as: null })).status).toBe(401);
+      expect((await gateway.send('HEAD', path, { as: null })).status).toBe(401);
     }
   });
 
   test('a GET cannot carry a second request in its body', async () => {
     const body = 'GET /cost HTTP/1.1\r\nX-Stream-Slice: ["*"]\r\n\r\n';
     const headers = { 'content-length': body.length };
-    expect((await gateway.call('/open/a', { as: null, method: 'GET', body, headers })).status).toBe(400);
+    expect((await gateway.get('/open/a', { as: null, body, headers })).status).toBe(400);
     expect(rig.upstream.received).toEqual([]);
   });
 
   test('an offer of h2c is ignored', async () => {
     const headers = { connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c', 'http2-settings': '' };
     rig.answers({});
-    expect((await gateway.call('/rows', { headers })).status).toBe(200);
-    expect((await gateway.call('/open/a', { headers, body: '{}' })).status).toBe(200);
-    expect(received().body).toBe('{}');
+    expect((await gateway.get('/rows', { headers })).status).toBe(200);
+    expect((await gateway.send('POST', '/open/a', { headers, body: '{}' })).status).toBe(200);
+    expect(rig.last.body).toBe('{}');
   });
 
   test("the upstream's 401 is a 502", async () => {
     rig.answers({}, 401, { 'www-authenticate': 'Basic' });
-    const answer = await gateway.call('/all', { as: 'root' });
+    const answer = await gateway.get('/all', { as: 'root' });
     expect([answer.status, await gateway.cause(answer)]).toEqual([502, 'upstream-error']);
   });
 
@@ -165,7 +164,7 @@ describe('over HTTP', () => {
     ['without', 'HTTP/1.1 101 Switching Protocols\r\n\r\n'],
   ])('a 101 that was not asked for, %s Upgrade, is a 502 at once', { timeout: 15_000 }, async (_, head) => {
     const held = rig.hold();
-    const calling = gateway.call('/open/a');
+    const calling = gateway.get('/open/a');
     const { socket } = await held;
     socket.write(head);
     const answer = await calling;
@@ -175,7 +174,7 @@ describe('over HTTP', () => {
 
   test('an answer that the upstream breaks off does not look whole', async () => {
     const held = rig.hold();
-    const streaming = gateway.stream('/open/a');
+    const streaming = gateway.stream('GET', '/open/a');
     (await held).write('half');
     const answer = await streaming;
     (await held).destroy();
@@ -184,7 +183,7 @@ describe('over HTTP', () => {
 
   test('a caller who leaves a stream ends the upstream call', async () => {
     const held = rig.hold();
-    const opening = gateway.open('/open/a');
+    const opening = gateway.open('GET', '/open/a');
     const response = startEvents(await held);
     (await opening).destroy();
     await closeOf(response);
@@ -207,7 +206,7 @@ test.each([
   ],
 ])('an all-streams route denies a caller with %s, and its handshake', async (_, headersOf, status, cause) => {
   const headers = await headersOf();
-  for (const answer of [await gateway.call('/all', { as: null, headers }), await refusal('/all', headers)]) {
+  for (const answer of [await gateway.get('/all', { as: null, headers }), await refusal('/all', headers)]) {
     expect(answer.text).toMatch(/^\{"error":\{"class":"access-denied","ref":"\w+"\}\}$/);
     expect([answer.status, await gateway.cause(answer)]).toEqual([status, cause]);
   }
@@ -339,7 +338,7 @@ describe('a WebSocket', () => {
     raw.socket.write(`GET /rows HTTP/1.1\r\nHost: x\r\n\r\n${handshake('/open/a')}`);
     await raw.closed;
     await gateway.settled();
-    expect((await gateway.call('/open/a')).status).toBe(200);
+    expect((await gateway.get('/open/a')).status).toBe(200);
   });
 });
 

@@ -1,8 +1,11 @@
 import { execFileSync } from 'node:child_process';
 import { appendFileSync, mkdirSync, renameSync, rmSync, symlinkSync } from 'node:fs';
-import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { createRig, event, startEvents, TOOLS, until } from '../support/running.ts';
+import { beforeAll, expect, test } from 'vitest';
+import { event, startEvents } from '../support/messages.ts';
+import { useRig } from '../support/rig.ts';
+import { TOOLS, threeTenants } from '../support/tenants.ts';
 import { sendJson } from '../support/upstream.ts';
+import { until } from '../support/waiting.ts';
 
 const RELOADED = 'policy reloaded';
 const REFUSED = 'policy not reloaded: the last good one stays in force';
@@ -10,17 +13,14 @@ const REFUSED = 'policy not reloaded: the last good one stays in force';
 const policyOf = (tools) => ({ version: 1, classes: ['stream-state', 'cost'], tools });
 const onlyRoute = (path, more = {}) => policyOf({ only: { classes: ['cost'], routes: [`GET ${path}`], ...more } });
 
-let rig;
+const rig = useRig(threeTenants());
 let gateway;
 
 beforeAll(async () => {
-  rig = await createRig();
   gateway = await rig.serve();
 });
-afterAll(() => rig.close());
-beforeEach(() => rig.answers({}));
 
-const statusOf = async (path) => (await gateway.call(path)).status;
+const statusOf = async (path) => (await gateway.get(path)).status;
 
 /** Makes a change, and gives the event that it must lead to. */
 async function after(change, message = RELOADED) {
@@ -116,7 +116,7 @@ test('one policy judges a request throughout', async () => {
   await after(() => replace(policyOf({ rows: { ...TOOLS.rows, watch: ['project'] }, cost: TOOLS.cost })));
   const start = async (path) => {
     const held = rig.hold();
-    const calling = gateway.call(path);
+    const calling = gateway.get(path);
     return { calling, response: await held };
   };
   const [watched, stream, unwatched] = [await start('/rows'), await start('/rows'), await start('/cost')];
@@ -130,6 +130,6 @@ test('one policy judges a request throughout', async () => {
   expect((await stream.calling).text).toMatch(/alpha.*declared"\}\n\nevent: error/s);
 
   rig.answers({ project: 'beta' });
-  expect(await gateway.cause(await gateway.call('/cost'))).toBe('boundary-violation');
-  expect(await gateway.cause(await gateway.call('/rows'))).toBe('undeclared');
+  expect(await gateway.cause(await gateway.get('/cost'))).toBe('boundary-violation');
+  expect(await gateway.cause(await gateway.get('/rows'))).toBe('undeclared');
 });

@@ -2,9 +2,9 @@ import { EventEmitter, once } from 'node:events';
 import { ResultSchema } from '@modelcontextprotocol/sdk/types.js';
 import { inputRequired } from '@modelcontextprotocol/server';
 import { describe, expect, test, vi } from 'vitest';
-import { expectNoLeak, FOREIGN, OPEN, rows, useRig } from '../support/sdk-rig.ts';
+import { expectNoLeak, FOREIGN, OPEN, rows, useSdk } from '../support/sdk-rig.ts';
 
-const rig = useRig({ tools: { work: OPEN } });
+const rig = useSdk({ tools: { work: OPEN } });
 
 const SESSIONS_1 = '1.x with sessions and event streams';
 const SESSIONS_2 = '2.x with sessions and event streams';
@@ -13,7 +13,7 @@ const BOTH_ERAS = '2.x of both eras with event streams';
 /** Puts a server with one tool behind the gateway. */
 function serveWork(server, work) {
   const define = (mcp, sdk) => mcp.registerTool('work', {}, (context) => work(sdk.call(context), context));
-  rig.serve(server, define, { capabilities: { logging: {} } });
+  rig.deploy(server, define, { capabilities: { logging: {} } });
 }
 
 const log = (data) => ({ method: 'notifications/message', params: { level: 'info', data } });

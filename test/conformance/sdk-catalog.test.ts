@@ -1,11 +1,11 @@
 import { describe, expect, test, vi } from 'vitest';
 import { z } from 'zod';
-import { expectNoLeak, FOREIGN, OPEN, rows, useRig } from '../support/sdk-rig.ts';
+import { expectNoLeak, FOREIGN, OPEN, rows, useSdk } from '../support/sdk-rig.ts';
 
 const COSTLY = { classes: ['cost'] };
 const TEMPLATE = 'fleet://streams/{+slug}';
 
-const rig = useRig({
+const rig = useSdk({
   tools: { first: OPEN, costs: COSTLY, last: OPEN },
   prompts: { summarize: OPEN, leaking: OPEN, budget: COSTLY },
   resources: { [TEMPLATE]: OPEN, 'fleet://leaking': OPEN, 'fleet://costs/{slug}': COSTLY },
@@ -38,7 +38,7 @@ function serveCatalog(server) {
     sdk.handle(mcp, 'resources/subscribe', () => ({}));
     sdk.handle(mcp, 'resources/unsubscribe', () => ({}));
   }
-  return rig.serve(server, define, { capabilities: { resources: { subscribe: true } } });
+  return rig.deploy(server, define, { capabilities: { resources: { subscribe: true } } });
 }
 
 describe.each([
@@ -96,7 +96,7 @@ describe.each([
       const tools = pages[page].map((name) => ({ name, inputSchema: { type: 'object' } }));
       return { tools, ...(page + 1 < pages.length && { nextCursor: String(page + 1) }) };
     };
-    rig.serve(server, (mcp, sdk) => sdk.handle(mcp, 'tools/list', listPage), { capabilities: { tools: {} } });
+    rig.deploy(server, (mcp, sdk) => sdk.handle(mcp, 'tools/list', listPage), { capabilities: { tools: {} } });
     const { client } = await rig.connect(kind);
 
     // 2.x follows the cursors by itself, and 1.x leaves that to its caller.

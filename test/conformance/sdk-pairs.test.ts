@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { CLIENTS } from '../support/sdk-clients.ts';
-import { expectNoLeak, FOREIGN, OPEN, rows, useRig } from '../support/sdk-rig.ts';
+import { expectNoLeak, FOREIGN, OPEN, rows, useSdk } from '../support/sdk-rig.ts';
 import { modernOnly, SERVERS } from '../support/sdk-servers.ts';
 
-const rig = useRig({ tools: { narrowed: OPEN, leaking: OPEN, detail: OPEN, costs: { classes: ['cost'] } } });
+const rig = useSdk({ tools: { narrowed: OPEN, leaking: OPEN, detail: OPEN, costs: { classes: ['cost'] } } });
 
 function define(server, sdk) {
   server.registerTool('narrowed', {}, (context) => rows(...sdk.call(context).slice));
@@ -18,7 +18,7 @@ function define(server, sdk) {
 
 describe.each(Object.keys(SERVERS))('a server on %s', (server) => {
   test.each(Object.keys(CLIENTS))('serves the %s client its own rows, before and after denials', async (kind) => {
-    rig.serve(server, define);
+    rig.deploy(server, define);
     const [acme, other] = await Promise.all([rig.connect(kind), rig.connect(kind, { as: 'other' })]);
 
     const { tools } = await acme.client.listTools();
@@ -51,7 +51,7 @@ test.each([
   ['2025-11-25', '2.x legacy', '2.x with sessions and event streams'],
   ['2026-07-28', '2.x auto', '2.x of both eras with event streams'],
 ])('revision %s is negotiated and fenced between the %s client and a server on %s', async (revision, kind, server) => {
-  rig.serve(server, define);
+  rig.deploy(server, define);
   const acme = await rig.connect(kind, { supportedProtocolVersions: [revision] });
   expect(acme.client.getNegotiatedProtocolVersion()).toBe(revision);
   expect(await rig.causeOf(acme.call('leaking'))).toBe('boundary-violation');
@@ -60,14 +60,14 @@ test.each([
 });
 
 test('a server that speaks only 2026-07-28 tells an older client so', async () => {
-  rig.serve(modernOnly, define);
+  rig.deploy(modernOnly, define);
   await expect(rig.connect('1.x')).rejects.toMatchObject({ code: 400, message: expect.stringContaining('2026-07-28') });
   expect(await (await rig.connect('2.x auto')).call('narrowed')).toMatchObject(rows('alpha'));
 });
 
 test('an argument that the client mirrors in an Mcp-Param header reaches a server that requires it', async () => {
   const inputSchema = z.object({ slug: z.string().meta({ 'x-mcp-header': 'Slug' }) });
-  rig.serve(modernOnly, (server) => server.registerTool('detail', { inputSchema }, ({ slug }) => rows(slug)));
+  rig.deploy(modernOnly, (server) => server.registerTool('detail', { inputSchema }, ({ slug }) => rows(slug)));
   const acme = await rig.connect('2.x auto');
   await acme.client.listTools();
   expect(await acme.call('detail', { slug: 'alpha' })).toMatchObject(rows('alpha'));
@@ -75,7 +75,7 @@ test('an argument that the client mirrors in an Mcp-Param header reaches a serve
 });
 
 test("a server's public cache hint reaches the client as private", async () => {
-  rig.serve(modernOnly, define, { cacheHints: { 'tools/list': { ttlMs: 60_000, cacheScope: 'public' } } });
+  rig.deploy(modernOnly, define, { cacheHints: { 'tools/list': { ttlMs: 60_000, cacheScope: 'public' } } });
   const acme = await rig.connect('2.x auto');
   await acme.client.listTools();
   expect(JSON.parse(acme.wire.at(-1).text).result).toMatchObject({ ttlMs: 60_000, cacheScope: 'private' });

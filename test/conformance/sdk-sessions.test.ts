@@ -1,16 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test, vi } from 'vitest';
-import { expectNoLeak, FOREIGN, OPEN, rows, useRig } from '../support/sdk-rig.ts';
+import { expectNoLeak, FOREIGN, OPEN, rows, SCOPE, useSdk } from '../support/sdk-rig.ts';
 
-const rig = useRig({ tools: { work: { ...OPEN, watch: ['project'] } } });
+const rig = useSdk({ tools: { work: { ...OPEN, watch: ['project'] } } });
 
 const resumptions = ({ wire }) => wire.filter(({ headers }) => headers.has('last-event-id'));
 
 /** Asks for what followed an event, as a client that does not play by the rules could. */
-async function replay(token, sessionId, eventId) {
-  const response = await fetch(`${rig.gateway.url}/mcp`, {
+function replay(as, sessionId, eventId) {
+  return rig.get('/mcp', {
+    as,
+    claims: SCOPE,
     headers: {
-      authorization: `Bearer ${token}`,
       accept: 'text/event-stream',
       'mcp-protocol-version': '2025-11-25',
       'mcp-session-id': sessionId,
@@ -18,7 +19,6 @@ async function replay(token, sessionId, eventId) {
     },
     signal: AbortSignal.timeout(10_000),
   });
-  return { status: response.status, text: await response.text() };
 }
 
 describe.each([
@@ -28,7 +28,7 @@ describe.each([
   ['2.x auto', '2.x with sessions and event streams'],
 ])('a session of the %s client with a server on %s', (kind, server) => {
   const serveWork = (work = () => rows('alpha')) =>
-    rig.serve(server, (mcp, sdk) => mcp.registerTool('work', {}, (context) => work(sdk.call(context))), {
+    rig.deploy(server, (mcp, sdk) => mcp.registerTool('work', {}, (context) => work(sdk.call(context))), {
       capabilities: { logging: {} },
     });
 
@@ -105,7 +105,7 @@ describe.each([
 
     expect(eventIds).not.toHaveLength(0);
     for (const eventId of eventIds) {
-      const { text } = await replay(rig.tokens.acme, acme.transport.sessionId, eventId);
+      const { text } = await replay('acme', acme.transport.sessionId, eventId);
       expect(text).toContain('access-denied');
       expect(text).not.toContain(FOREIGN);
     }
@@ -124,8 +124,8 @@ describe.each([
     const eventIds = [];
     await acme.call('work', {}, { onresumptiontoken: (id) => eventIds.push(id) });
 
-    expect((await replay(rig.tokens.other, acme.transport.sessionId, eventIds[0])).status).toBe(404);
-    expect((await replay(rig.tokens.other, other.transport.sessionId, eventIds[0])).status).toBe(403);
+    expect((await replay('other', acme.transport.sessionId, eventIds[0])).status).toBe(404);
+    expect((await replay('other', other.transport.sessionId, eventIds[0])).status).toBe(403);
     expect(rig.upstream.received.filter(({ headers }) => headers['last-event-id'])).toEqual([]);
   });
 });

@@ -3,10 +3,10 @@ import { StdioClientTransport as Stdio1 } from '@modelcontextprotocol/sdk/client
 import { ListRootsResultSchema } from '@modelcontextprotocol/sdk/types.js';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { CLIENTS } from '../support/sdk-clients.ts';
-import { FOREIGN, OPEN, rows, useRig } from '../support/sdk-rig.ts';
+import { FOREIGN, OPEN, rows, useSdk } from '../support/sdk-rig.ts';
 import { BINARY } from '../support/site.ts';
 
-const rig = useRig({ tools: { narrowed: { classes: ['cost'] }, leaking: OPEN, asking: OPEN } }, { serving: false });
+const rig = useSdk({ tools: { narrowed: { classes: ['cost'] }, leaking: OPEN, asking: OPEN } }, { serving: false });
 
 function define(server, sdk) {
   server.registerTool('narrowed', {}, (context) => rows(...sdk.call(context).slice));
@@ -31,7 +31,7 @@ test.each([
   ['2.x auto', '1.x with sessions and JSON', '2025-11-25'],
   ['2.x auto', '2.x of both eras with event streams', '2026-07-28'],
 ])('the %s stdio client has every class and row of a server on %s', async (kind, server, revision) => {
-  rig.serve(server, define);
+  rig.deploy(server, define);
   const { client, call } = await connectStdio(kind);
   expect((await client.listTools()).tools.map(({ name }) => name)).toEqual(['narrowed', 'leaking']);
   await expect(call('undeclared')).rejects.toMatchObject({ code: -31403 });
@@ -41,7 +41,7 @@ test.each([
 });
 
 test('--scope fences the operator like a tenant', async () => {
-  rig.serve('2.x of both eras with event streams', define);
+  rig.deploy('2.x of both eras with event streams', define);
   const { call } = await connectStdio('1.x', '--scope', 'acmeCo/');
   expect(await call('narrowed')).toMatchObject(rows('acmeCo/'));
   const { data } = await call('leaking').catch((error) => error);
@@ -49,7 +49,7 @@ test('--scope fences the operator like a tenant', async () => {
 });
 
 test('a session that the server has forgotten costs one call, and is then made anew', async () => {
-  const { sessions } = rig.serve('1.x with sessions and JSON', define);
+  const { sessions } = rig.deploy('1.x with sessions and JSON', define);
   const { call } = await connectStdio('1.x');
   await call('narrowed');
   sessions.clear();
@@ -58,7 +58,7 @@ test('a session that the server has forgotten costs one call, and is then made a
 });
 
 test("the server's own requests and notifications reach a stdio client, and its session ends with it", async () => {
-  const { sessions } = rig.serve('1.x with sessions and event streams', (server) =>
+  const { sessions } = rig.deploy('1.x with sessions and event streams', (server) =>
     server.registerTool('asking', {}, async ({ sendRequest }) => {
       const { roots } = await sendRequest({ method: 'roots/list' }, ListRootsResultSchema);
       return { content: [{ type: 'text', text: roots[0].uri }] };

@@ -1,9 +1,9 @@
 import { InMemoryTaskStore } from '@modelcontextprotocol/sdk/experimental/tasks/stores/in-memory.js';
 import { CallToolResultSchema, CreateTaskResultSchema } from '@modelcontextprotocol/sdk/types.js';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { expectNoLeak, FOREIGN, OPEN, rows, useRig } from '../support/sdk-rig.ts';
+import { expectNoLeak, FOREIGN, OPEN, rows, useSdk } from '../support/sdk-rig.ts';
 
-const rig = useRig({ tools: { report: { ...OPEN, watch: ['project'] } } });
+const rig = useSdk({ tools: { report: { ...OPEN, watch: ['project'] } } });
 
 describe.each(['1.x with sessions and event streams', '1.x stateless with JSON'])('a task on %s', (server) => {
   /** Serves one tool that runs as a task, until the test calls `finish`. */
@@ -24,7 +24,7 @@ describe.each(['1.x with sessions and event streams', '1.x stateless with JSON']
       getTaskResult: ({ taskId, taskStore: store }) => store.getTaskResult(taskId),
     };
     const capabilities = { tasks: { list: {}, cancel: {}, requests: { tools: { call: {} } } } };
-    rig.serve(server, (mcp) => mcp.experimental.tasks.registerToolTask('report', {}, handlers), {
+    rig.deploy(server, (mcp) => mcp.experimental.tasks.registerToolTask('report', {}, handlers), {
       capabilities,
       taskStore,
     });

@@ -1,24 +1,25 @@
 import { once } from 'node:events';
 import { Agent } from 'node:http';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { beforeAll, expect, test } from 'vitest';
 import { WebSocket, WebSocketServer } from 'ws';
-import { closeOf, createRig, event, rpc, startEvents, until } from '../support/running.ts';
+import { event, rpc, startEvents } from '../support/messages.ts';
+import { useRig } from '../support/rig.ts';
+import { threeTenants } from '../support/tenants.ts';
 import { sendJson } from '../support/upstream.ts';
+import { closeOf, until } from '../support/waiting.ts';
 
 /** Longer than a test may run, so a shutdown that waits it out fails the test. */
 const ENDLESS = { shutdown_grace_ms: 600_000 };
 const NOTE = { jsonrpc: '2.0', method: 'notifications/message', params: { data: 'hello' } };
 
-let rig;
+const rig = useRig(threeTenants({ policy: { passthrough: [{ route: 'GET /open', access: 'public' }] } }));
 beforeAll(async () => {
-  rig = await createRig({ policy: { passthrough: [{ route: 'GET /open', access: 'public' }] } });
   new WebSocketServer({ server: rig.upstream.server });
 });
-afterAll(() => rig.close());
 
-async function begin(gateway, path, options) {
+async function begin(gateway, method, path, options) {
   const held = rig.hold();
-  const calling = gateway.call(path, options);
+  const calling = gateway.send(method, path, options);
   return { calling, response: await held };
 }
 
@@ -26,16 +27,16 @@ test.each(['1', '2'])('SIGTERM with --workers %s fails readiness, ends streams a
   const gateway = await rig.serve(ENDLESS, { args: ['--workers', workers] });
   const agent = new Agent({ keepAlive: true });
   rig.upstream.answer = (_request, response) => startEvents(response).write(event(NOTE));
-  const streams = await Promise.all(['/mcp', '/rows', '/open'].map((path) => gateway.stream(path)));
+  const streams = await Promise.all(['/mcp', '/rows', '/open'].map((path) => gateway.stream('GET', path)));
   const socket = new WebSocket(`${gateway.url}/open`);
   await once(socket, 'open');
-  const plain = await begin(gateway, '/rows', { agent });
-  const leaky = await begin(gateway, '/cost');
-  const lateStream = await begin(gateway, '/rows');
-  const tool = await begin(gateway, '/mcp', { body: rpc('tools/call', { name: 'rows' }) });
+  const plain = await begin(gateway, 'GET', '/rows', { agent });
+  const leaky = await begin(gateway, 'GET', '/cost');
+  const lateStream = await begin(gateway, 'GET', '/rows');
+  const tool = await begin(gateway, 'POST', '/mcp', { body: rpc('tools/call', { name: 'rows' }) });
   startEvents(tool.response).write(event(NOTE));
   // More than get a row each, so that the rest are in memory only until the ledger is closed.
-  const anonymous = () => Promise.all(Array.from({ length: 50 }, () => gateway.call('/rows', { as: null })));
+  const anonymous = () => Promise.all(Array.from({ length: 50 }, () => gateway.get('/rows', { as: null })));
   for (let round = 0; workers === '1' && round < 6; round++) await anonymous();
 
   const socketClosed = once(socket, 'close');
@@ -47,7 +48,7 @@ test.each(['1', '2'])('SIGTERM with --workers %s fails readiness, ends streams a
   expect(await gateway.ready()).toEqual([503, 'draining: the gateway is shutting down\n']);
   expect((await fetch(`${gateway.admin}/healthz`)).status).toBe(200);
   await until(() =>
-    gateway.call('/nothing').then(
+    gateway.get('/nothing').then(
       () => false,
       ({ code }) => code === 'ECONNREFUSED',
     ),
@@ -73,7 +74,7 @@ test.each(['1', '2'])('SIGTERM with --workers %s fails readiness, ends streams a
 
 test('a call that outlasts the grace period is cut off and logged, and the status is still 0', async () => {
   const gateway = await rig.serve({ shutdown_grace_ms: 4000 });
-  const { calling, response } = await begin(gateway, '/rows');
+  const { calling, response } = await begin(gateway, 'GET', '/rows');
   const failure = calling.catch(({ code }) => code);
   const halfSent = gateway.raw();
   halfSent.socket.write('GET /ro');
@@ -87,7 +88,7 @@ test('a blocked stdout does not hold up the exit', async () => {
   const gateway = await rig.serve(ENDLESS);
   gateway.child.stdout.removeAllListeners('data').pause();
   const headers = await rig.bearer('s'.repeat(11_000));
-  const calls = Array.from({ length: 60 }, () => gateway.call('/rows', { as: null, headers }));
+  const calls = Array.from({ length: 60 }, () => gateway.get('/rows', { as: null, headers }));
   for (const { status } of await Promise.all(calls)) expect(status).toBe(403);
   gateway.child.kill('SIGTERM');
   expect(await once(gateway.child, 'exit')).toEqual([0, null]);

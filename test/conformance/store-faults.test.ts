@@ -7,8 +7,9 @@ import { expect, test } from 'vitest';
 import { readRows } from '../../gateway/store/bindings/read-rows.ts';
 import { verifyStore } from '../../gateway/store/bindings/verify.ts';
 import { addThreeRows, onEachStore, onPostgres, StoreSite, streamsOf } from '../store/bindings/stores.ts';
-import { readiness, until } from '../support/denials.ts';
+import { readiness } from '../support/denials.ts';
 import { BINARY, BOUND_BY_MODES } from '../support/site.ts';
+import { until } from '../support/waiting.ts';
 
 const APPLY = ['identity', 'apply', 'tenants.yaml', '--actor', 'test'];
 const enrolling = (subject) => ['identity', 'enroll', '--actor', 'test', '--subject', subject, '--stream', 'alpha'];

@@ -18,12 +18,11 @@ async function prepare(create) {
   const upstream = await startUpstream(({ headers }, response) => sendJson(response, headers['x-stream-slice']));
   onTestFinished(() => upstream.close());
   const site = await create({ settings: { upstream: { url: upstream.url } }, policy: POLICY });
-  const headers = { authorization: `Bearer ${await site.mint('acme')}` };
+  const token = await site.mint('acme');
   /** The slice that the upstream was sent, or the cause that the gateway logged for its denial. */
   const ask = async (gateway, path = '/fleet') => {
-    const response = await fetch(gateway.url + path, { headers });
-    const body = await response.json();
-    return response.status === 403 ? (await gateway.logged(body.error.ref)).cause : body;
+    const answer = await gateway.get(path, { token });
+    return answer.status === 403 ? gateway.cause(answer) : answer.json();
   };
   return { site, ask };
 }

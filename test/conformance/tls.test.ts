@@ -4,12 +4,14 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { WebSocket, WebSocketServer } from 'ws';
-import { createRig, until } from '../support/running.ts';
+import { useRig } from '../support/rig.ts';
+import { threeTenants } from '../support/tenants.ts';
 import { sendJson } from '../support/upstream.ts';
+import { until } from '../support/waiting.ts';
 
 const CLIENT = { cert: 'client.pem', key: 'client.key' };
 
-let rig;
+const rig = useRig(threeTenants({ policy: { passthrough: [{ route: 'GET /open', access: 'public' }] } }));
 let upstream;
 let url;
 let served = 0;
@@ -24,7 +26,6 @@ function certify(name, ...more) {
 }
 
 beforeAll(async () => {
-  rig = await createRig({ policy: { passthrough: [{ route: 'GET /open', access: 'public' }] } });
   const signed = (names) => ['-CA', 'ca.pem', '-CAkey', 'ca.key', '-addext', `subjectAltName=${names}`];
   certify('ca');
   certify('server', ...signed('IP:127.0.0.1'));
@@ -41,14 +42,13 @@ beforeAll(async () => {
   await once(upstream.listen(0, '127.0.0.1'), 'listening');
   url = `https://127.0.0.1:${upstream.address().port}`;
 });
-afterAll(async () => {
-  await rig.close();
+afterAll(() => {
   upstream.close();
 });
 
 async function expectUnreachable(gateway, options = {}) {
   const before = served;
-  for (const path of ['/rows', '/open']) expect((await gateway.call(path, options)).status).toBe(502);
+  for (const path of ['/rows', '/open']) expect((await gateway.get(path, options)).status).toBe(502);
   const [error] = await once(new WebSocket(`${gateway.url}/open`, options), 'error');
   expect([error.message, served]).toEqual(['Unexpected server response: 502', before]);
 }
@@ -67,7 +67,7 @@ describe('with a certificate for the listener, a private CA and a client certifi
 
   test('calls, passthrough routes and WebSockets go through', async () => {
     expect(gateway.url).toMatch(/^https:/);
-    for (const path of ['/rows', '/open']) expect((await gateway.call(path, trust)).text).toBe('{"client":"client"}');
+    for (const path of ['/rows', '/open']) expect((await gateway.get(path, trust)).text).toBe('{"client":"client"}');
     const socket = new WebSocket(`${gateway.url}/open`, trust);
     expect(String(await once(socket, 'message').then(([data]) => data))).toBe('client');
     socket.close();

@@ -1,19 +1,20 @@
 import { readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterAll, beforeAll, expect, test } from 'vitest';
-import { createRig, rpc, TOOLS, until } from '../support/running.ts';
+import { beforeAll, expect, test } from 'vitest';
+import { rpc } from '../support/messages.ts';
+import { useRig } from '../support/rig.ts';
+import { TOOLS, threeTenants } from '../support/tenants.ts';
+import { until } from '../support/waiting.ts';
 
 const ANSWERED = 'rowfence_requests_total{tool="rows",status="200"}';
 const TWO = { args: ['--workers', '2'] };
 
-let rig;
+const rig = useRig(threeTenants());
 let gateway;
 
 beforeAll(async () => {
-  rig = await createRig();
   gateway = await rig.serve({ shutdown_grace_ms: 2000, limits: { buffered_bytes: 400_000 } }, TWO);
 });
-afterAll(() => rig.close());
 
 function workersOf({ child: { pid } }) {
   return readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(Boolean).map(Number);
@@ -30,7 +31,7 @@ function hasEnded(pid) {
 /** Connections go to the workers in turn, so these reach them all. */
 async function statuses(path, count = 6) {
   const seen = new Set();
-  for (let call = 0; call < count; call++) seen.add((await gateway.call(path)).status);
+  for (let call = 0; call < count; call++) seen.add((await gateway.get(path)).status);
   return [...seen];
 }
 
@@ -59,7 +60,7 @@ test('log lines stay whole, and each worker writes its own sound chain', async (
   const headers = await rig.bearer('s'.repeat(11_000));
   const name = 'a\u2028b\u2029ü';
   const body = rpc('tools/call', { name });
-  await Promise.all(Array.from({ length: 60 }, () => gateway.call('/mcp', { as: null, headers, body })));
+  await Promise.all(Array.from({ length: 60 }, () => gateway.send('POST', '/mcp', { as: null, headers, body })));
   await until(
     () => gateway.log.filter(({ tool, subject }) => tool === name && subject.length === 11_000).length === 60,
   );

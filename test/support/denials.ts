@@ -1,11 +1,12 @@
-import { vi } from 'vitest';
+import { globalAgent } from 'node:http';
+import { until } from './waiting.ts';
 
-export const until = (condition) => vi.waitUntil(condition, { timeout: 30_000, interval: 20 });
+export { until };
 
 /** The status of a plain call, and its ref if it was denied. */
 export async function get(gateway, path, token = undefined) {
-  const response = await fetch(gateway.url + path, { headers: token ? { authorization: `Bearer ${token}` } : {} });
-  return { status: response.status, ref: (await response.json()).error?.ref };
+  const { status, json } = await gateway.get(path, { token, agent: globalAgent });
+  return { status, ref: json().error?.ref };
 }
 
 /** Clients that ask for `/cost` and are denied again and again, until `stop` or until the gateway is gone. */
@@ -30,11 +31,7 @@ export function denyUnderLoad(gateway, token) {
 }
 
 /** The status and the text of `/readyz`, such as `200 ready`. */
-export async function readiness(gateway) {
-  const response = await fetch(`${gateway.admin}/readyz`);
-  return `${response.status} ${(await response.text()).trim()}`;
-}
-
+export const readiness = async (gateway) => (await gateway.ready()).join(' ').trim();
 export const isReady = async (gateway) => (await readiness(gateway)) === '200 ready';
 export const refsOnStderr = (gateway) => gateway.events.flatMap((line) => JSON.parse(line).row?.ref ?? []);
 

@@ -1,57 +1,50 @@
-import { request as httpRequest } from 'node:http';
-import { buffer } from 'node:stream/consumers';
-import { createParser } from 'eventsource-parser';
+import { globalAgent } from 'node:http';
 import { afterAll, beforeAll, beforeEach, expect } from 'vitest';
+import { createClient } from './client.ts';
 import { startIssuer } from './issuer.ts';
+import { event, refOf, startEvents } from './messages.ts';
 import { Site } from './site.ts';
 import { sendJson, startUpstream } from './upstream.ts';
 
-const DENIAL = /\{"error":\{"class":"access-denied","ref":"([\w-]+)"\}\}/;
-
-export const ACCEPT = { accept: 'application/json, text/event-stream' };
+export { ACCEPT } from './client.ts';
+export { asText, event, refOf, startEvents } from './messages.ts';
 
 /**
- * One built gateway for a test file, before an upstream that answers as each test tells it to. Requests are sent as
- * they are written: no client tidies their paths or headers.
+ * A site with an issuer, and an upstream that answers as it is told to. The rig is a client of `rig.gateway`, or of the
+ * `gateway` in a request's options. A request is sent `as` a subject, with more `claims`; `as: null` sends no token.
  */
-export function useGateway({ policy, settings = {}, bindings, subjectClaim = 'sub' }) {
+export function createRig({ policy, settings = {}, bindings = [], subjectClaim = 'sub' }) {
+  function settingsWith(more = {}) {
+    const all = { issuers: [{ ...rig.issuer.entry, subject_claim: subjectClaim }], ...settings, ...more };
+    return { ...all, upstream: { url: rig.upstream.url, ...all.upstream } };
+  }
+
+  async function request(gateway, method, path, { as = 'acme', claims, ...options } = {}) {
+    return gateway.request(method, path, { token: as && (await rig.token(as, claims)), ...options });
+  }
+
   const rig = {
+    async start() {
+      [rig.upstream, rig.issuer] = await Promise.all([startUpstream(), startIssuer()]);
+      rig.site = await Site.create({ settings: settingsWith(), policy });
+      if (bindings.length > 0) await rig.apply(bindings);
+      return rig;
+    },
+    close: () => Promise.all([rig.site?.close(), rig.upstream?.close(), rig.issuer?.close()]),
+
+    /** Starts a gateway under more settings. Its client takes `as` too, and makes a connection for each request. */
+    async serve(more, options) {
+      rig.site.writeSettings(settingsWith(more));
+      const gateway = await rig.site.serve(options);
+      return { ...gateway, ...createClient((...asked) => request(gateway, ...asked)) };
+    },
+
+    apply: (rows) => rig.site.apply(...rows),
     token: (sub = 'acme', claims = {}) => rig.issuer.token({ sub, ...claims }),
-
-    /** Resolves at the answer's head. `as: null` sends no token. */
-    async open(method, path, { as = 'acme', claims, headers = {}, body, gateway = rig.gateway } = {}) {
-      const isValue = body !== undefined && typeof body !== 'string' && !Buffer.isBuffer(body);
-      const bytes = isValue ? JSON.stringify(body) : body;
-      const all = {
-        ...(as && { authorization: `Bearer ${await rig.token(as, claims)}` }),
-        ...(body !== undefined && { 'content-type': 'application/json', 'content-length': Buffer.byteLength(bytes) }),
-        ...headers,
-      };
-      return new Promise((resolve, reject) => {
-        httpRequest(gateway.url, { method, path, headers: all }, resolve).on('error', reject).end(bytes);
-      });
-    },
-
-    async send(method, path, options) {
-      const response = await rig.open(method, path, options);
-      const bytes = await buffer(response);
-      const { statusCode: status, headers } = response;
-      const text = bytes.toString();
-      const events = [];
-      createParser({ onEvent: (event) => events.push(event) }).feed(text);
-      const isStream = headers['content-type'] === 'text/event-stream';
-      const json = () => JSON.parse(isStream ? events.at(-1).data : text);
-      return { status, headers, bytes, text, events, json };
-    },
-
-    get: (path, options) => rig.send('GET', path, options),
-
-    post: (body, { headers, ...options } = {}) =>
-      rig.send('POST', '/mcp', { ...options, body, headers: { ...ACCEPT, ...headers } }),
-
-    rpc: (method, params, { id = 1, ...options } = {}) => rig.post({ jsonrpc: '2.0', id, method, params }, options),
-
-    call: (name, args, options) => rig.rpc('tools/call', { name, arguments: args }, options),
+    bearer: async (sub, claims) => ({ authorization: `Bearer ${await rig.token(sub, claims)}` }),
+    ...createClient((method, path, { gateway = rig.gateway, ...options } = {}) =>
+      request(gateway, method, path, { agent: globalAgent, ...options }),
+    ),
 
     /** Has the upstream answer each request with these bytes or this value. */
     answers(body, status = 200, headers = {}) {
@@ -67,16 +60,22 @@ export function useGateway({ policy, settings = {}, bindings, subjectClaim = 'su
       };
     },
 
+    /** Has the upstream leave the next request unanswered, and gives its response. */
+    hold: () =>
+      new Promise((resolve) => {
+        rig.upstream.answer = (_request, response) => resolve(response);
+      }),
+
     /** What the upstream received last. */
     get last() {
       return rig.upstream.received.at(-1);
     },
 
     /** Requires that an answer holds the one denial, and gives the cause that was logged for it. */
-    async causeOf(answer) {
-      const { text } = await answer;
-      expect(text).toMatch(DENIAL);
-      return (await rig.gateway.logged(refOf(text))).cause;
+    async causeOf(pending) {
+      const answer = await pending;
+      expect(refOf(answer.text), answer.text).toBeDefined();
+      return rig.gateway.cause(answer);
     },
 
     /** The same, for a denial that must come before the upstream is called. */
@@ -86,43 +85,27 @@ export function useGateway({ policy, settings = {}, bindings, subjectClaim = 'su
       expect(rig.upstream.received).toHaveLength(before);
       return cause;
     },
-
-    async apply(rows) {
-      rig.site.write('rows.yaml', rows);
-      await rig.site.ok('identity', 'apply', 'rows.yaml', '--actor', 'test');
-    },
   };
+  return rig;
+}
 
-  beforeAll(async () => {
-    [rig.upstream, rig.issuer] = await Promise.all([startUpstream(), startIssuer()]);
-    const upstream = { url: rig.upstream.url, ...settings.upstream };
-    const issuers = [{ ...rig.issuer.entry, subject_claim: subjectClaim }];
-    rig.site = await Site.create({ settings: { issuers, ...settings, upstream }, policy });
-    await rig.apply(bindings);
-    rig.gateway = await rig.site.serve();
-  });
+/** One rig for a test file that starts gateways itself. Each test begins with a blank upstream. */
+export function useRig(options) {
+  const rig = createRig(options);
+  beforeAll(() => rig.start());
   beforeEach(() => {
     rig.upstream.received.length = 0;
     rig.answers({});
   });
-  afterAll(() => Promise.all([rig.site?.close(), rig.upstream?.close(), rig.issuer?.close()]));
+  afterAll(() => rig.close());
   return rig;
 }
 
-export function refOf(text) {
-  return DENIAL.exec(text)?.[1];
-}
-
-export function startEvents(response, headers = {}) {
-  response.writeHead(200, { 'content-type': 'text/event-stream', ...headers }).flushHeaders();
-  return response;
-}
-
-export function event(message, id) {
-  return `${id === undefined ? '' : `id: ${id}\n`}data: ${JSON.stringify(message)}\n\n`;
-}
-
-/** A tool's result with a value as embedded JSON text. */
-export function asText(value) {
-  return { content: [{ type: 'text', text: JSON.stringify(value) }] };
+/** The same, with `rig.gateway` started. */
+export function useGateway(options) {
+  const rig = useRig(options);
+  beforeAll(async () => {
+    rig.gateway = await rig.site.serve();
+  });
+  return rig;
 }

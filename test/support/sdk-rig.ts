@@ -1,30 +1,37 @@
-import { afterAll, beforeAll, expect } from 'vitest';
-import { startIssuer } from './issuer.ts';
+import { expect } from 'vitest';
+import { asText } from './messages.ts';
+import { useGateway, useRig } from './rig.ts';
 import { connectClient } from './sdk-clients.ts';
 import { SERVERS } from './sdk-servers.ts';
-import { Site } from './site.ts';
-import { startUpstream } from './upstream.ts';
 
 /** The stream of the tenant `other`. */
 export const FOREIGN = 'otherCo/secret';
+
+/** The claim in both tenants' tokens. */
+export const SCOPE = { scope: 'stream-state' };
 
 /** A policy entry that both tenants' tokens satisfy. */
 export const OPEN = { classes: ['stream-state'] };
 
 /** A tool's result that holds one row for each stream, in the way that MCP tools return data. */
 export function rows(...streams) {
-  return { content: [{ type: 'text', text: JSON.stringify(streams.map((stream) => ({ stream }))) }] };
+  return asText(streams.map((stream) => ({ stream })));
 }
 
 /**
  * One built gateway for a test file, with the tenants `acme` (holding `alpha`) and `other`. Each test puts an
- * official server behind it with `serve`, and an official client in front of it with `connect`.
+ * official server behind it with `deploy`, and an official client in front of it with `connect`.
  * Without `serving` there is only the folder, for commands that call the upstream themselves.
  */
-export function useRig(policy, { serving = true } = {}) {
-  const rig = {
+export function useSdk(policy, { serving = true } = {}) {
+  const bindings = [
+    { subject: 'acme', streams: ['alpha'] },
+    { subject: 'other', streams: [FOREIGN] },
+  ];
+  const rig = serving ? useGateway({ policy, bindings }) : useRig({ policy });
+  return Object.assign(rig, {
     /** `define(server, sdk)` registers what the server offers. */
-    serve(kind, define, options = {}) {
+    deploy(kind, define, options = {}) {
       const deployment = (SERVERS[kind] ?? kind)((sdk) => {
         const server = new sdk.McpServer({ name: 'upstream', version: '1.0.0' }, options);
         define(server, sdk);
@@ -36,7 +43,8 @@ export function useRig(policy, { serving = true } = {}) {
       return deployment;
     },
 
-    connect: (kind, { as = 'acme', ...options } = {}) => connectClient(kind, rig.gateway.url, rig.tokens[as], options),
+    connect: async (kind, { as = 'acme', ...options } = {}) =>
+      connectClient(kind, rig.gateway.url, await rig.token(as, SCOPE), options),
 
     /** The JSON-RPC messages of one method that have reached the upstream. */
     forwarded: (method) =>
@@ -52,20 +60,7 @@ export function useRig(policy, { serving = true } = {}) {
       expect(error.data).toEqual({ error: { class: 'access-denied', ref: expect.any(String) } });
       return (await rig.gateway.logged(error.data.error.ref)).cause;
     },
-  };
-
-  beforeAll(async () => {
-    [rig.upstream, rig.issuer] = await Promise.all([startUpstream(), startIssuer()]);
-    const settings = { upstream: { url: rig.upstream.url }, issuers: [rig.issuer.entry] };
-    rig.site = await Site.create({ settings, policy });
-    if (!serving) return;
-    await rig.site.apply({ subject: 'acme', streams: ['alpha'] }, { subject: 'other', streams: [FOREIGN] });
-    rig.gateway = await rig.site.serve();
-    const token = (sub) => rig.issuer.token({ sub, scope: 'stream-state' });
-    rig.tokens = { acme: await token('acme'), other: await token('other') };
   });
-  afterAll(() => Promise.all([rig.site?.close(), rig.upstream.close(), rig.issuer.close()]));
-  return rig;
 }
 
 /** Requires that the other tenant's stream is in no byte that a client has read. */

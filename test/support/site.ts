@@ -3,11 +3,10 @@ import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
-import { vi } from 'vitest';
 import { stringify } from 'yaml';
+import { watchGateway } from './gateway.ts';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 export const BINARY = join(ROOT, JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8')).bin.rowfence);
@@ -110,38 +109,10 @@ export class Site {
     return JSON.parse(lines.find((line) => line.includes(`"ref":"${ref}"`)));
   }
 
-  /** Starts `serve` and waits until it listens. `log` holds its access lines, `events` its stderr lines. */
+  /** Starts `serve` and waits until it listens. */
   async serve({ args = [], env = {}, under = [] } = {}) {
     const [program, ...rest] = [...under, process.execPath, BINARY, 'serve', ...args];
-    const child = spawn(program, rest, {
-      cwd: this.dir,
-      env: { ...process.env, ...env },
-    });
-    const exited = once(child, 'close').then(([status]) => status);
-    const log = [];
-    const events = [];
-    createInterface(child.stdout).on('line', (line) => log.push(JSON.parse(line)));
-    const { url, admin } = await new Promise((resolve, reject) => {
-      createInterface(child.stderr).on('line', (line) => {
-        events.push(line);
-        if (line.includes('"msg":"listening"')) resolve(JSON.parse(line));
-      });
-      exited.then((status) => reject(new Error(`serve exited ${status}: ${events.join('\n')}`)));
-    });
-    const gateway = {
-      url,
-      admin,
-      child,
-      log,
-      events,
-      exited,
-      /** The access log line that carries a ref. */
-      logged: (ref) => vi.waitUntil(() => log.find((line) => line.ref === ref), { timeout: 10_000, interval: 5 }),
-      stop(signal = 'SIGTERM') {
-        child.kill(signal);
-        return exited;
-      },
-    };
+    const gateway = await watchGateway(spawn(program, rest, { cwd: this.dir, env: { ...process.env, ...env } }));
     this.gateways.push(gateway);
     return gateway;
   }

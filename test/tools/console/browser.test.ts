@@ -3,7 +3,7 @@ import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } fr
 import { startFleet } from '../../../fixtures/fleet/server.ts';
 import { launchBrowser, NO_BROWSER } from '../../support/browser.ts';
 import { ROOT, Site } from '../../support/site.ts';
-import { applyBindings, startConsole } from './harness.ts';
+import { startConsole } from './harness.ts';
 
 const MARKUP = '<img id=planted src=x onerror=alert(1)></td><script>alert(2)</script>';
 
@@ -21,12 +21,12 @@ describe.skipIf(NO_BROWSER)('the console in a browser', () => {
     fleet = await startFleet();
     const policy = readFileSync(`${ROOT}/policies/fleet.yaml`, 'utf8');
     site = await Site.create({ settings: { upstream: { url: fleet.url } }, policy });
-    await applyBindings(site, [
+    await site.apply(
       { subject: 'team-a', streams: ['alpha'] },
       { subject: 'dashboard', streams: ['acmeCo/=admin', 'betaCo/=admin'] },
       { subject: MARKUP, streams: ['gamma'] },
       { kind: 'role-grant', subject: 'acmeCo/', streams: ['charlieCo/'] },
-    ]);
+    );
     [gateway, token, running, browser] = await Promise.all([
       site.serve(),
       site.mint('team-a'),

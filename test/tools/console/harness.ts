@@ -1,12 +1,13 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { globalAgent } from 'node:http';
 import { createInterface } from 'node:readline';
-import { request } from 'undici';
 import { loadSettings } from '../../../gateway/config/settings-file.ts';
 import { Chain } from '../../../gateway/store/ledger/chain.ts';
 import { openSink } from '../../../gateway/store/ledger/open-ledger.ts';
 import { newRef } from '../../../gateway/store/ledger/ref.ts';
 import { denialFields } from '../../../gateway/store/ledger/row.ts';
+import { createClient, requestTo } from '../../support/client.ts';
 import { BINARY } from '../../support/site.ts';
 
 /** Starts `rowfence console` on a site, which stops it when it closes. */
@@ -23,15 +24,14 @@ export async function startConsole(site, ...args) {
   });
   const { origin, hash } = new URL(url);
   const authorization = `Bearer ${hash.slice('#key='.length)}`;
+  const client = createClient((...asked) => requestTo(origin, ...asked));
 
-  async function send(path, { headers = { authorization }, ...options } = {}) {
-    const { statusCode, headers: got, body } = await request(origin + path, { headers, ...options });
-    const text = await body.text();
-    const json = got['content-type'] === 'application/json' ? JSON.parse(text) : undefined;
-    return { status: statusCode, headers: got, text, json };
+  async function send(path, { method = 'GET', headers = { authorization }, body } = {}) {
+    const answer = await client.send(method, path, { headers, body, agent: globalAgent });
+    return { ...answer, json: answer.headers['content-type'] === 'application/json' ? answer.json() : undefined };
   }
   const get = async (name, query = {}) => (await send(`/api/${name}?${new URLSearchParams(query)}`)).json;
-  const call = (asked) => send('/api/call', { method: 'POST', body: JSON.stringify(asked) });
+  const call = (asked) => send('/api/call', { method: 'POST', body: asked });
   return { url, origin, authorization, stderr, send, get, call, stop };
 }
 
@@ -50,9 +50,4 @@ export async function writeDenials(site, groups) {
   }
   await sink.close();
   return refs;
-}
-
-export function applyBindings(site, entries) {
-  site.write('bindings.yaml', entries);
-  return site.ok('identity', 'apply', 'bindings.yaml', '--actor', 'test');
 }

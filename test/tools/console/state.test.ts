@@ -3,7 +3,7 @@ import { appendFileSync, readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { NO_POSTGRES, Postgres, sql } from '../../support/postgres.ts';
 import { BINARY, Site } from '../../support/site.ts';
-import { applyBindings, startConsole, writeDenials } from './harness.ts';
+import { startConsole, writeDenials } from './harness.ts';
 
 const DAY = 86_400_000;
 const AWKWARD = `-it's "$(touch pwned)" \`touch pwned\` * \\ ; é`;
@@ -18,7 +18,7 @@ describe.each(NO_POSTGRES ? ['files'] : ['files', 'PostgreSQL'])('state in %s', 
   beforeAll(async () => {
     cluster = kind === 'files' ? undefined : await Postgres.create();
     site = await Site.create({ settings: cluster ? { store: { url: cluster.url() } } : {}, policy: { tools } });
-    await applyBindings(site, [
+    await site.apply(
       { subject: 'dashboard', streams: ['acmeCo/=admin'] },
       { subject: 'reader', streams: ['acmeCo/'] },
       { subject: 'auditor', streams: ['*'] },
@@ -34,7 +34,7 @@ describe.each(NO_POSTGRES ? ['files'] : ['files', 'PostgreSQL'])('state in %s', 
       },
       { kind: 'role-grant', subject: 'acmeCo/', streams: ['shared/=admin'] },
       { kind: 'role-grant', subject: 'shared/data/', streams: ['charlieCo/', 'acmeCo/=admin'] },
-    ]);
+    );
     await site.ok('identity', 'revoke', '--subject', 'gone', '--actor', 'reviewer');
     const outside = { cause: 'argument-outside-slice', tool: 'pause' };
     refs = await writeDenials(site, [

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { Site } from '../../support/site.ts';
 import { sendJson, startUpstream } from '../../support/upstream.ts';
-import { applyBindings, startConsole } from './harness.ts';
+import { startConsole } from './harness.ts';
 
 const classes = ['stream-state'];
 const tools = {
@@ -36,11 +36,11 @@ beforeAll(async () => {
   upstream = await startUpstream();
   const settings = { upstream: { url: upstream.url, headers: { authorization: 'Bearer upstream-secret' } } };
   site = await Site.create({ settings, policy: { tools } });
-  await applyBindings(site, [
+  await site.apply(
     { subject: 'a', streams: ['alpha', 'betaCo/prod/api'] },
     { subject: 'b', streams: ['*'] },
     { kind: 'role-grant', subject: 'acmeCo/', streams: ['charlieCo/'] },
-  ]);
+  );
   running = await startConsole(site);
 });
 afterAll(() => Promise.all([site.close(), upstream.close()]));
