@@ -19,6 +19,8 @@ export async function watchGateway(child) {
     exited.then((status) => reject(new Error(`serve exited ${status}: ${events.join('\n')}`)));
   });
 
+  // A connection that was kept alive would count among the gateway's open files.
+  const adminPort = createClient((...asked) => requestTo(admin, ...asked));
   const gateway = {
     url,
     admin,
@@ -47,14 +49,14 @@ export async function watchGateway(child) {
       return (await gateway.logged(ref)).cause;
     },
     async ready() {
-      const response = await fetch(`${admin}/readyz`);
-      return [response.status, await response.text()];
+      const { status, text } = await adminPort.get('/readyz');
+      return [status, text];
     },
     /** Each series as it is written, such as `name{label="value"}`, with its value. */
     async metrics() {
-      const response = await fetch(`${admin}/metrics`);
-      if (!response.ok) throw new Error(await response.text());
-      const samples = (await response.text()).split('\n').filter((line) => line && !line.startsWith('#'));
+      const { status, text } = await adminPort.get('/metrics');
+      if (status !== 200) throw new Error(text);
+      const samples = text.split('\n').filter((line) => line && !line.startsWith('#'));
       return new Map(samples.map((line) => [line.replace(/ \S+$/, ''), Number(line.split(' ').at(-1))]));
     },
     metric: async (series) => (await gateway.metrics()).get(series),
