@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { foldCase } from '../fold-case.ts';
 import { type Argument, pathArguments } from '../request/arguments.ts';
 import { readingsOf } from './path-safety.ts';
+import { PathTree } from './path-tree.ts';
 import type { Passthrough, Policy, Rule } from './policy.ts';
 import { handledAs, type Route } from './route.ts';
 import { Watchlists } from './watchlists.ts';
@@ -20,30 +21,33 @@ export class Rulebook {
   /** Every header that carries a slice under some rule, with `_` read as `-`, as CGI-style servers do. */
   readonly sliceHeaders: ReadonlySet<string>;
   readonly #namesakes = new Map<Rule, Rule[]>();
+  readonly #byKind: Record<Rule['kind'], ReadonlyMap<string, Rule>>;
+  readonly #resources: PathTree<Policy['resources'][number]>;
+  readonly #routes: PathTree<Policy['routes'][number]>;
+  readonly #passthrough: PathTree<Passthrough>;
 
   constructor(policy: Policy, maxDepth: number) {
     this.policy = policy;
     this.maxDepth = maxDepth;
     this.watchlists = new Watchlists(policy);
+    const resources = new Map(policy.resources.map(({ rule }) => [rule.name, rule]));
+    this.#byKind = { tool: policy.tools, prompt: policy.prompts, resource: resources };
+    this.#resources = new PathTree(policy.resources, ({ template }) => template);
+    this.#routes = new PathTree(policy.routes, ({ route }) => route);
+    this.#passthrough = new PathTree(policy.passthrough, ({ route }) => route);
     for (const rules of [policy.tools, policy.prompts]) {
       const byFolded = new Map<string, Rule[]>();
       for (const [name, rule] of rules) byFolded.set(foldCase(name), [...(byFolded.get(foldCase(name)) ?? []), rule]);
       for (const [name, rule] of rules)
         this.#namesakes.set(rule, byFolded.get(foldCase(name))?.filter((other) => other !== rule) ?? []);
     }
-    const spellers = [
-      policy,
-      ...policy.tools.values(),
-      ...policy.prompts.values(),
-      ...policy.resources.map((r) => r.rule),
-    ];
+    const spellers = [policy, ...policy.tools.values(), ...policy.prompts.values(), ...resources.values()];
     this.sliceHeaders = new Set(['x-stream-slice', ...spellers.map(({ slice }) => slice.header.replaceAll('_', '-'))]);
   }
 
   /** A rule by the name it has in the policy. */
   rule(kind: Rule['kind'], name: string): Rule | undefined {
-    if (kind === 'resource') return this.policy.resources.find(({ rule }) => rule.name === name)?.rule;
-    return (kind === 'tool' ? this.policy.tools : this.policy.prompts).get(name);
+    return this.#byKind[kind].get(name);
   }
 
   /** The rule of that name, then any that a server which ignores letter case might run instead. */
@@ -54,14 +58,15 @@ export class Rulebook {
 
   /** The rules for a safe URI: those it matches exactly, then any that a lenient server might serve instead. */
   resource(uri: string): Target[] {
-    const candidates = this.policy.resources.map(({ template, rule }) => ({ pattern: template, rule }));
+    const candidates = this.#resources.candidates(uri).map(({ template, rule }) => ({ pattern: template, rule }));
     return targets(candidates, uri);
   }
 
   /** The same for a plain route's safe path. */
   route(method: string, path: string): Target[] {
     if (this.#resemblesMcp(path)) return [];
-    const candidates = this.policy.routes
+    const candidates = this.#routes
+      .candidates(path)
       .filter(({ route }) => mayHandle(route, method))
       .map(({ route, rule }) => ({
         pattern: route.method === method ? route : { ...route, match: () => undefined },
@@ -72,12 +77,14 @@ export class Rulebook {
 
   /** The passthrough entries for a safe path. There are none if a server might take it for anything inspected. */
   passthrough(method: string, path: string): Passthrough[] {
-    const { passthrough, routes } = this.policy;
+    const passthrough = this.#passthrough.candidates(path);
     if (!passthrough.some(({ route }) => route.method === method && route.match(path))) return [];
     const readings = readingsOf(path);
     const resembles = ({ route }: Pick<Passthrough, 'route'>) =>
       mayHandle(route, method) && readings.some((reading) => route.matchLoosely(reading));
-    return this.#resemblesMcp(path) || routes.some(resembles) ? [] : passthrough.filter(resembles);
+    return this.#resemblesMcp(path) || this.#routes.candidates(path).some(resembles)
+      ? []
+      : passthrough.filter(resembles);
   }
 
   #resemblesMcp(path: string): boolean {
