@@ -22,7 +22,8 @@ export function fillRoute(route: Route, values: Values): { path: string; rest: V
     if (text !== '') parameters[name] = type === 'wildcard' ? text.split('/') : text;
     rest.delete(name);
   }
-  const target = readTarget(compile(route.path)(parameters));
+  // The route's own text is escaped as its matcher expects it: only what is not ASCII, so its own escapes stay.
+  const target = readTarget(compile(route.path)(parameters).replace(/[^ -~]+/g, encodeURIComponent));
   if ('message' in target) return { problem: target.message };
   const placed = new Map(route.match(target.path));
   const dropped = Object.keys(parameters).find((name) => !placed.has(name));
