@@ -89,16 +89,16 @@ export class Gateway implements Service {
     this.#parts.policy.reload();
   }
 
-  async problems(): Promise<string[]> {
+  async problems(): ReturnType<Service['problems']> {
     if (this.#visits.draining) return [DRAINING];
     const { store, stages, tokens } = this.#parts;
     const grants = await store.current();
-    const byPart = {
-      store: grants instanceof Denial ? (grants.detail.reason ?? grants.cause) : undefined,
-      ledger: stages.ledger.problem(),
-      keys: tokens.problem(),
-    };
-    return Object.entries(byPart).flatMap(([part, problem]) => (problem ? `${part}: ${problem}` : []));
+    const byPart = [
+      ['store', grants instanceof Denial ? (grants.detail.reason ?? grants.cause) : undefined],
+      ['ledger', stages.ledger.problem()],
+      ['keys', tokens.problem()],
+    ] as const;
+    return byPart.flatMap(([part, message]) => (message ? { part, message } : []));
   }
 
   async metrics(): Promise<Snapshot[]> {

@@ -1,7 +1,10 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Gateway } from './gateway.ts';
 import type { Logs } from './logs.ts';
 import { shutDown } from './shutdown.ts';
 import { HELLO, type Question, type Reply } from './worker-link.ts';
+
+const FOLLOW_MS = 500;
 
 /** One process of `serve --workers`. Its settings are the primary's, so a replacement is like the one it replaces. */
 export function runWorker(logs: Logs, stopAsked: Promise<unknown>): void {
@@ -13,6 +16,7 @@ export function runWorker(logs: Logs, stopAsked: Promise<unknown>): void {
     const opened = await Gateway.open(question.settings, logs);
     const url = await opened.listen();
     gateway = opened;
+    void followStore(opened);
     void stopAsked.then(() => shutDown(opened, logs, question.settings.shutdownGraceMs));
     return url;
   }
@@ -26,4 +30,9 @@ export function runWorker(logs: Logs, stopAsked: Promise<unknown>): void {
     );
   });
   reply({ id: HELLO });
+}
+
+/** A worker notices a store that was rolled back only if it had seen the rows, so it looks even when it is idle. */
+async function followStore(gateway: Gateway): Promise<never> {
+  for (;;) await gateway.problems().then(() => sleep(FOLLOW_MS));
 }

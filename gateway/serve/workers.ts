@@ -1,13 +1,11 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Settings } from '../config/settings.ts';
 import type { Logs } from './logs.ts';
-import { DRAINING, type Service } from './service.ts';
+import { DRAINING, type Problem, problemText, type Service } from './service.ts';
 import { deadlines } from './shutdown.ts';
 import { droppedLines, readiness, type Snapshot, totalsOf } from './snapshots.ts';
 import { WorkerLink } from './worker-link.ts';
 
 const RESTART_MS = 1000;
-const FOLLOW_MS = 500;
 
 /** The primary of `serve --workers`. It takes no requests, and answers for its workers as one service. */
 export class Workers implements Service {
@@ -43,11 +41,12 @@ export class Workers implements Service {
     for (const worker of this.#serving.keys()) void worker.ask('reload');
   }
 
-  async problems(): Promise<string[]> {
+  async problems(): Promise<Problem[]> {
     if (this.#closing) return [DRAINING];
-    const answers = await Promise.all(Array.from(this.#serving.keys(), (worker) => worker.ask<string[]>('problems')));
+    const answers = await Promise.all(Array.from(this.#serving.keys(), (worker) => worker.ask<Problem[]>('problems')));
     const given = answers.filter((answer) => answer !== undefined);
-    return given.length === 0 ? ['workers: none is answering'] : [...new Set(given.flat())];
+    if (given.length === 0) return [{ part: 'workers', message: 'none is answering' }];
+    return [...new Map(given.flat().map((problem) => [problemText(problem), problem])).values()];
   }
 
   async metrics(): Promise<Snapshot[]> {
@@ -82,19 +81,10 @@ export class Workers implements Service {
     try {
       const url = await worker.start(this.#settings);
       this.#serving.set(worker, []);
-      void this.#keepUpWithStore(worker);
       return url;
     } catch (error) {
       worker.kill('SIGKILL');
       throw error;
-    }
-  }
-
-  /** A worker notices a store that was rolled back only if it had seen the rows, so an idle one is made to look. */
-  async #keepUpWithStore(worker: WorkerLink): Promise<void> {
-    while (this.#serving.has(worker)) {
-      await worker.ask('problems');
-      await sleep(FOLLOW_MS);
     }
   }
 
@@ -103,8 +93,8 @@ export class Workers implements Service {
     this.#logs.report('starting another worker', { problem });
     setTimeout(async () => {
       // A new worker has verified no rows, so it would serve from a store that the others know to be rolled back.
-      const damage = (await this.problems()).find((each) => each.startsWith('store:'));
-      if (damage) return this.#replace(damage);
+      const damage = (await this.problems()).find(({ part }) => part === 'store');
+      if (damage) return this.#replace(problemText(damage));
       if (this.#closing) return;
       this.#start().then(
         (url) => this.#logs.report('worker started', { url }),

@@ -3,6 +3,7 @@ import { InputError } from '../../config/input-error.ts';
 import { loadSettings } from '../../config/settings-file.ts';
 import { Gateway } from '../../serve/gateway.ts';
 import { Logs } from '../../serve/logs.ts';
+import { problemText } from '../../serve/service.ts';
 import { configOption, jsonOption, withExample } from '../options.ts';
 import { printable, printJson } from '../output.ts';
 
@@ -21,7 +22,7 @@ async function check({ config, json }: { config: string; json?: true }): Promise
   const gateway = await Gateway.open(loadSettings(config), new Logs());
   const problems = await gateway.problems();
   await gateway.close();
-  if (problems.length > 0) throw new InputError(problems.map(printable).join('\n'));
+  if (problems.length > 0) throw new InputError(problems.map(problemText).map(printable).join('\n'));
   const { policy, storeRows: rows } = gateway;
   if (json) printJson({ ok: true, policy: policy.hash, tools: policy.tools.size, rows });
   else console.log(`ok: policy ${policy.hash.slice(0, 12)}, tools: ${policy.tools.size}, rows in the store: ${rows}`);

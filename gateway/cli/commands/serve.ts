@@ -6,7 +6,7 @@ import { listen } from '../../proxy/http/listener.ts';
 import { createAdminServer } from '../../serve/admin-server.ts';
 import { Gateway } from '../../serve/gateway.ts';
 import { Logs } from '../../serve/logs.ts';
-import type { Service } from '../../serve/service.ts';
+import { problemText, type Service } from '../../serve/service.ts';
 import { shutDown } from '../../serve/shutdown.ts';
 import { runWorker } from '../../serve/worker.ts';
 import { Workers } from '../../serve/workers.ts';
@@ -39,7 +39,7 @@ async function serve({ config, workers }: { config: string; workers: number }): 
   const admin = settings.admin && `http://${await listen(createAdminServer(service), settings.admin, 'admin')}`;
   logs.report('listening', { url, admin });
   warnOfSmallBudget(settings, workers, logs);
-  for (const problem of await service.problems()) logs.report('not ready', { problem });
+  for (const problem of await service.problems()) logs.report('not ready', { problem: problemText(problem) });
 
   await stopAsked;
   logs.report('shutting down', { grace_ms: settings.shutdownGraceMs });
