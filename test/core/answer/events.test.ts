@@ -67,3 +67,14 @@ test('charges its lease for the data of an unfinished event, and for no comment'
   split([`data: 1\n\n:${'x'.repeat(90)}`, '\ndata: 12345'], 1000, { hold: (bytes) => held.push(bytes) });
   expect(held).toEqual([100, 12, 5]);
 });
+
+test('copies a small piece of an unfinished event, which would keep its whole chunk alive, and not a large one', () => {
+  const chunkOf = (text) => Buffer.from(new TextEncoder().encode(text).buffer);
+  const small = chunkOf(`:${'x'.repeat(60_000)}\ndata: 12345`);
+  const large = chunkOf('6'.repeat(60_000));
+  const splitter = new EventSplitter(100_000, FREE);
+  const [{ data }] = [small, large, chunkOf('\n\n')].flatMap((chunk) => splitter.feed(chunk));
+  expect(Buffer.concat(data).toString()).toBe(`12345${large}`);
+  const isKept = (chunk) => data.some((piece) => piece.buffer === chunk.buffer);
+  expect([isKept(small), isKept(large)]).toEqual([false, true]);
+});
