@@ -18,7 +18,7 @@ import { LivePolicy } from './live-policy.ts';
 import type { Logs } from './logs.ts';
 import { Metrics } from './metrics.ts';
 import { OpenRequests } from './open-requests.ts';
-import { DRAINING, type Service } from './service.ts';
+import { DRAINING, type Problem, type Service } from './service.ts';
 import { droppedLines, readiness, type Snapshot } from './snapshots.ts';
 
 /** Logged for a request whose caller left, or was cut off, before any answer. */
@@ -89,16 +89,16 @@ export class Gateway implements Service {
     this.#parts.policy.reload();
   }
 
-  async problems(): Promise<string[]> {
+  async problems(): Promise<Problem[]> {
     if (this.#requests.draining) return [DRAINING];
     const { store, shared, tokens } = this.#parts;
     const grants = await store.current();
-    const byPart = {
-      store: grants instanceof Denial ? (grants.detail.reason ?? grants.cause) : undefined,
-      ledger: shared.ledger.problem(),
-      keys: tokens.problem(),
-    };
-    return Object.entries(byPart).flatMap(([part, problem]) => (problem ? `${part}: ${problem}` : []));
+    const byPart = [
+      ['store', grants instanceof Denial ? (grants.detail.reason ?? grants.cause) : undefined],
+      ['ledger', shared.ledger.problem()],
+      ['keys', tokens.problem()],
+    ] as const;
+    return byPart.flatMap(([part, message]) => (message ? { part, message } : []));
   }
 
   async metrics(): Promise<Snapshot[]> {

@@ -8,7 +8,7 @@ import { measureDenialCost, measureDenialTiming } from './denials.ts';
 import { measureInspection } from './inspection.ts';
 import { measureLargeAnswers } from './large-answers.ts';
 import { KIB, LOAD_CORE, MIB, Proxies, SHIPPED_NODE_OPTIONS, TOKENS } from './proxies.ts';
-import { measureThroughput } from './throughput.ts';
+import { measureAgainst, measureThroughput } from './throughput.ts';
 
 const { values: options, positionals } = parseArgs({
   allowPositionals: true,
@@ -16,6 +16,7 @@ const { values: options, positionals } = parseArgs({
     rounds: { type: 'string', default: '5' },
     seconds: { type: 'string', default: '2' },
     chart: { type: 'string' },
+    against: { type: 'string' },
   },
 });
 
@@ -64,6 +65,13 @@ const PARTS = {
       .filter(({ tokenCount }) => tokenCount > 1)
       .map((each) => ({ ...each, label: labelOf(each) }));
     if (options.chart) writeFileSync(options.chart, chart('Requests a second on one core, with 10,000 tokens', groups));
+  },
+
+  async builds(proxies) {
+    if (!options.against) return;
+    for (const { answer, ratio } of await measureAgainst(proxies, options.against, Number(options.rounds))) {
+      target(`Requests a second for ${answer}, against the other build`, '≥ 0.95×', times(ratio), ratio >= 0.95);
+    }
   },
 
   async inspection() {

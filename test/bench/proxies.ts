@@ -90,11 +90,11 @@ export class Proxies {
   }
 
   /** The access log goes to a file. `BENCH_NODE_FLAGS=--cpu-prof` profiles the gateway. */
-  async startRowfence(nodeOptions = SHIPPED_NODE_OPTIONS) {
+  async startRowfence(nodeOptions = SHIPPED_NODE_OPTIONS, binary = BINARY) {
     const [port, admin] = [await freePort(), await freePort()];
     const flags = process.env.BENCH_NODE_FLAGS?.split(' ') ?? [];
     const env = { LISTEN: `127.0.0.1:${port}`, ADMIN: `127.0.0.1:${admin}`, NODE_OPTIONS: nodeOptions };
-    const gateway = await this.#start('rowfence', PROXY_CORE, port, [process.execPath, ...flags, BINARY, 'serve'], env);
+    const gateway = await this.#start('rowfence', PROXY_CORE, port, [process.execPath, ...flags, binary, 'serve'], env);
     /** The sum of one metric's series, or of those with this value in a label. */
     const metric = async (name, label) => {
       const lines = (await (await fetch(`http://127.0.0.1:${admin}/metrics`)).text()).split('\n');

@@ -37,6 +37,27 @@ export async function measureThroughput(proxies, { rounds, seconds }) {
   return results;
 }
 
+/** This build's requests a second, as a share of another's: the median over pairs of rounds. */
+export async function measureAgainst(proxies, binary, rounds) {
+  const builds = [await proxies.startRowfence(), await proxies.startRowfence(undefined, binary)];
+  const results = [];
+  for (const answer of [KIB, 64 * KIB].flatMap((size) => [answerName(size, 'json'), answerName(size, 'sse')])) {
+    for (const build of builds) await wrk(proxies, build, { answer, seconds: results.length === 0 ? 8 : 2 });
+    const ratios = [];
+    for (let round = 0; round < rounds; round++) {
+      const rates = new Map();
+      for (const build of round % 2 ? builds : builds.toReversed()) {
+        rates.set(build, await wrk(proxies, build, { answer, seconds: 1 }));
+      }
+      ratios.push(rates.get(builds[0]) / rates.get(builds[1]));
+    }
+    results.push({ answer, ratio: quantile(ratios, 0.5) });
+  }
+  for (const build of builds) assert.equal(await build.metric('rowfence_denials_total'), 0);
+  await Promise.all(builds.map(({ stop }) => stop()));
+  return results;
+}
+
 /** Each proxy passes a good call and refuses a forged token, and rowfence refuses a leak. */
 async function proveChecks({ tokens: [token] }, gateway, peers) {
   const forged = `${token.slice(0, -8)}AAAAAAAA`;

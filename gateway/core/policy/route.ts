@@ -55,6 +55,6 @@ function matcher(pattern: string, options: Omit<MatchOptions & ParseOptions, 'de
 }
 
 /** A request's path is ASCII. */
-function asSent(text: string): string {
+export function asSent(text: string): string {
   return text.replace(/[^ -~]+/g, encodeURIComponent);
 }

@@ -1,4 +1,4 @@
-import { Denial } from '../../core/denial.ts';
+import { type Cause, Denial } from '../../core/denial.ts';
 import type { Prober } from './calls.ts';
 import type { Findings } from './examine.ts';
 
@@ -19,6 +19,8 @@ export interface Result {
   readonly verdict: (typeof VERDICTS)[number];
   /** Why it is blind or was not called, or what a narrowed verdict leaves open. */
   readonly reason: string | undefined;
+  /** The cause for which the gateway would deny a call or its answer, if it would. */
+  readonly cause: Cause | undefined;
   /** The first foreign name under each key. The gateway would let through one that is not `watched`. */
   readonly leaks: readonly (Place & { readonly key: string; readonly watched: boolean })[];
   /** What to add to the tool's entry in the policy. */
@@ -49,10 +51,12 @@ export function resultOf(tool: string, via: string, attempts: readonly Attempt[]
     ...new Set(sightings.flatMap(({ under, key }) => (under === wanted ? key : []))),
   ];
   const mentions = foreign.filter(({ under }) => under === 'text').map(({ as, slug, path }) => ({ as, slug, path }));
+  const denial = attempts.map(({ failure }) => failure).find((failure) => failure instanceof Denial);
   return {
     tool,
     via,
     ...(leaks.length > 0 ? { verdict: 'leaks', reason: undefined } : verdictWithoutLeaks(attempts)),
+    cause: leaks.some(({ watched }) => watched) ? 'boundary-violation' : denial?.cause,
     leaks,
     add: { watch: keysUnder('watch'), watch_names: keysUnder('watch_names') },
     mentions: firstOfEach(mentions, ({ as }) => as),
