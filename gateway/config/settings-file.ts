@@ -1,6 +1,7 @@
 import { dirname, resolve } from 'node:path';
+import type { z } from 'zod';
 import { listOf } from './fields.ts';
-import { type Address, type IssuerSettings, LOCAL_ISSUER, type Settings } from './settings.ts';
+import { type Address, type IssuerSettings, type Limits, LOCAL_ISSUER, type Settings } from './settings.ts';
 import { type IssuerFile, looksLikeUrl, parseAddress, settingsSchema } from './settings-schema.ts';
 import { openYamlFile } from './yaml-file.ts';
 import type { Environment } from './yaml-values.ts';
@@ -32,14 +33,21 @@ export function loadSettings(file: string, environment: Environment = process.en
     store: store && { url: store.url, maxStaleMs: store.max_stale_ms },
     keys: { trusted: keys.trusted?.map(locate), seal: keys.seal },
     shutdownGraceMs: written.shutdown_grace_ms,
-    limits: {
-      requestBytes: limits.request_bytes,
-      responseBytes: limits.response_bytes,
-      bufferedBytes: limits.buffered_bytes,
-      depth: limits.depth,
-      upstreamTimeoutMs: limits.upstream_timeout_ms,
-      requestTimeoutMs: limits.request_timeout_ms,
-    },
+    limits: limitsOf(limits),
+  };
+}
+
+/** For the commands that judge a policy without the settings. */
+export const DEFAULT_LIMITS = limitsOf(settingsSchema.shape.limits.parse(undefined));
+
+function limitsOf(limits: z.output<typeof settingsSchema>['limits']): Limits {
+  return {
+    requestBytes: limits.request_bytes,
+    responseBytes: limits.response_bytes,
+    bufferedBytes: limits.buffered_bytes,
+    depth: limits.depth,
+    upstreamTimeoutMs: limits.upstream_timeout_ms,
+    requestTimeoutMs: limits.request_timeout_ms,
   };
 }
 

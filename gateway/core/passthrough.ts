@@ -3,7 +3,7 @@ import { type AnswerHead, UNAUTHORIZED } from './answer/judge.ts';
 import { PLAIN } from './answer/protocol.ts';
 import { type Call, callOf } from './call.ts';
 import { allowed } from './denial.ts';
-import { issuePermit, type Permit } from './permit.ts';
+import { issuePermit, type Permit, type UpstreamRequest } from './permit.ts';
 import { isPublic, type Passthrough } from './policy/policy.ts';
 import type { Rulebook } from './policy/rulebook.ts';
 import { admitPassthrough, NO_CALL } from './request/authorize.ts';
@@ -13,16 +13,28 @@ import { issueVerdict, type Verdict } from './verdict.ts';
 // Routes that the policy exempts from inspection, WebSockets among them. They are open to anyone, with no slice and no
 // credential, or to callers who hold every row.
 
-export function passthroughCall(rulebook: Rulebook, request: Request, entries: readonly Passthrough[]): Call {
+export function passthroughCall(
+  rulebook: Rulebook,
+  request: Request,
+  entries: readonly Passthrough[],
+  isWebSocket: boolean,
+): Call {
   const tool = entries[0]?.route.text;
   return callOf({ tool, ruleName: tool }, () => {
     refuseBody(request);
+    const { method, path, query, body } = request;
+    const sent: UpstreamRequest = {
+      method,
+      path: query === undefined ? path : `${path}?${query}`,
+      headers: rulebook.crossing('passthrough-request', request.headers),
+      body: body.length > 0 ? body : undefined,
+      upgrade: isWebSocket ? 'websocket' : undefined,
+    };
     return {
       decide(principal) {
         const decision = isPublic(entries)
           ? { ...NO_CALL, headers: new Map([[rulebook.policy.slice.header, '[]']]) }
           : allowed(admitPassthrough(rulebook, principal, entries));
-        const sent = { ...request, headers: rulebook.crossing('passthrough-request', request.headers) };
         return issuePermit({
           rulebook,
           principal,
@@ -37,16 +49,18 @@ export function passthroughCall(rulebook: Rulebook, request: Request, entries: r
 }
 
 /** The start of the answer to a passthrough permit, or of the handshake that it completes. */
-export function passthroughHead(permit: Permit, { status, headers }: AnswerHead) {
+export function passthroughHead(permit: Permit, { status, headers }: AnswerHead): Verdict {
   if (status === 401) throw UNAUTHORIZED;
-  return passed(permit, { kind: 'bytes', status, headers: permit.rulebook.crossing('passthrough-response', headers) });
+  const crossing = permit.rulebook.crossing('passthrough-response', headers);
+  if (status === 101) Object.assign(crossing, { connection: 'upgrade', upgrade: 'websocket' });
+  return passed(permit, { kind: 'bytes', status, headers: crossing });
 }
 
 export function passthroughChunk(permit: Permit, chunk: Buffer): Verdict {
   return passed(permit, { kind: 'chunk', body: Checked.opaque([chunk], { opaque: true }) });
 }
 
-function passed<T extends Parameters<typeof issueVerdict>[0]>({ passthrough }: Permit, part: T) {
+function passed({ passthrough }: Permit, part: Parameters<typeof issueVerdict>[0]): Verdict {
   if (!passthrough) throw new Error('the permit is for a route that is inspected');
   return issueVerdict(part);
 }

@@ -15,6 +15,7 @@ export interface UpstreamRequest {
   /** They have been through the allowlist. */
   readonly headers: Headers;
   readonly body: string | Buffer | undefined;
+  readonly upgrade?: 'websocket' | undefined;
 }
 
 interface Terms {

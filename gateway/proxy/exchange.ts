@@ -9,13 +9,17 @@ import { HeldBody } from './budget.ts';
 import type { Recorded } from './denial/denier.ts';
 import { accountOf, type FrontEnd, type Outcome } from './front-end.ts';
 import type { Parts } from './parts.ts';
+import { relayUnread } from './passthrough.ts';
 import { relayBytes, relayEvents } from './streams.ts';
 
 /**
  * The whole way of a request, for every command. The core makes each decision: a transport sends only a permit's
  * request, and a caller gets only verdicts. Whatever a step throws ends in the one denial, so this never rejects.
  */
-export async function exchange(parts: Parts, front: FrontEnd): Promise<Outcome> {
+export async function exchange(
+  { transport, batch, denier, observer, limits }: Parts,
+  front: FrontEnd,
+): Promise<Outcome> {
   let identity: Identity | undefined;
   let call: Call | undefined;
   let principal: Principal | Denial | undefined;
@@ -26,26 +30,25 @@ export async function exchange(parts: Parts, front: FrontEnd): Promise<Outcome> 
   /** Only a tool in `shadow` has verdicts with violations. The first goes to the ledger before the answer leaves. */
   async function record(verdict: Verdict): Promise<Verdict> {
     const violation = verdict.body?.violations[0];
-    if (violation) shadowed = await parts.denier.shadow(violation, account());
-    if (verdict.body?.isJson) parts.observer.inspected(verdict.body.length);
+    if (violation) shadowed = await denier.shadow(violation, account());
+    if (verdict.body?.isJson) observer.inspected(verdict.body.length);
     return verdict;
   }
 
   async function carry(permit: Permit, caller: Identity): Promise<void> {
     const identifyAgain = async () => confirm(permit, await caller.principal());
-    const relay = { front, permit, identifyAgain, record, expiresAt: caller.caller?.expiresAt ?? Infinity };
-    if (permit.passthrough) return front.passThrough(relay);
-
-    const sending = front.lifetime.owns(parts.transport.send(permit));
+    const relay = { front, permit, identifyAgain, record, limits, expiresAt: caller.caller?.expiresAt ?? Infinity };
+    const sending = front.lifetime.owns(transport.send(permit));
     try {
       const answer = await sending.answer();
-      await parts.batch.join();
+      if (permit.passthrough) return await relayUnread(relay, answer, sending);
+      await batch.join();
       judge = new Judge(permit, answer);
       // A stream is judged part by part, each for the caller as it is then, and ends when the token expires.
-      if (judge.form === 'events') return await relayEvents(relay, judge, answer, sending, parts.limits);
+      if (judge.form === 'events') return await relayEvents(relay, judge, answer, sending);
       if (judge.form === 'bytes') return await relayBytes(relay, judge, answer, sending);
 
-      const body = new HeldBody(answer.body, parts.limits.responseBytes, front.lifetime.lease(permit.principal));
+      const body = new HeldBody(answer.body, limits.responseBytes, front.lifetime.lease(permit.principal));
       for (let judgedFor = permit.principal; ; ) {
         const verdict = await judge.whole(judgedFor, body);
         const now = await identifyAgain();
@@ -66,7 +69,7 @@ export async function exchange(parts: Parts, front: FrontEnd): Promise<Outcome> 
     else front.outlet.release(decided);
     return { ...account(), recorded: shadowed };
   } catch (refusal) {
-    const recorded = await parts.denier.refuse(refusal, account(), front, judge ? judge.protocol.awaited : call?.id);
+    const recorded = await denier.refuse(refusal, account(), front, judge ? judge.protocol.awaited : call?.id);
     return { ...account(), recorded: recorded ?? shadowed, refusal };
   }
 }

@@ -1,3 +1,4 @@
+import type { Duplex } from 'node:stream';
 import type { Principal } from '../core/access/principal.ts';
 import type { Asked, Call } from '../core/call.ts';
 import { Denial } from '../core/denial.ts';
@@ -8,7 +9,6 @@ import type { Identity } from '../identity/principals.ts';
 import type { LedgerEntry } from '../store/ledger/ledger.ts';
 import type { Recorded } from './denial/denier.ts';
 import type { Lifetime } from './lifetime.ts';
-import type { Relay } from './streams.ts';
 
 const TRACEPARENT = /^[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}/;
 
@@ -21,10 +21,10 @@ export interface FrontEnd {
   readonly lifetime: Lifetime;
   /** When the request's last byte was read, on the `hrtime` clock. A denial's floor counts from there. */
   readonly readAt: bigint;
+  /** The caller's own connection, if it asks for a WebSocket. */
+  readonly socket?: Duplex | undefined;
   identify(): Promise<Identity>;
   read(identity: Identity): Promise<Call>;
-  /** Carries a route that is not inspected. It may become a WebSocket, so it needs the caller's own connection. */
-  passThrough(relay: Relay): Promise<void>;
 }
 
 /** The way back to the caller. It carries verdicts and nothing else. */

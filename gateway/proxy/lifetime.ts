@@ -10,11 +10,9 @@ export const STOPPED = Symbol('stopped');
 export class Lifetime {
   /** It is a stream that would never end by itself, so a shutdown does not wait for it. */
   standing = false;
-  /** It became a WebSocket, so no HTTP answer can follow. */
-  switched = false;
   readonly #budget: BufferBudget;
   readonly #leases: Lease[] = [];
-  #sending: Pick<Sending, 'abort'> | undefined;
+  #sending: Sending | undefined;
   #stopped = false;
   #draining = false;
 
@@ -34,7 +32,7 @@ export class Lifetime {
   }
 
   /** Ties what is sent upstream to this request, so that it ends when the request does. */
-  owns<T extends Pick<Sending, 'abort'>>(sending: T): T {
+  owns(sending: Sending): Sending {
     this.#sending = sending;
     if (this.#stopped) sending.abort(STOPPED);
     return sending;
@@ -48,11 +46,6 @@ export class Lifetime {
   becomesStanding(): void {
     this.standing = true;
     if (this.#draining) this.stop();
-  }
-
-  switchesProtocol(): void {
-    this.switched = true;
-    this.becomesStanding();
   }
 
   /** The gateway is shutting down: a call may finish, but a standing stream ends. */

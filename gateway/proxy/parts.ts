@@ -1,5 +1,5 @@
-import { metadataUrl } from '../config/metadata-url.ts';
-import type { Limits, Report, Settings } from '../config/settings.ts';
+import type { Duplex } from 'node:stream';
+import { type Limits, metadataUrl, type Report, type Settings } from '../config/settings.ts';
 import type { Answer } from '../core/answer/judge.ts';
 import type { Permit } from '../core/permit.ts';
 import type { Ledger } from '../store/ledger/ledger.ts';
@@ -21,6 +21,8 @@ export interface Sending {
   readonly wasSent: boolean;
   /** Once the answer has begun. */
   readonly status: number | undefined;
+  /** The connection, once the upstream has accepted a WebSocket. */
+  readonly socket?: Duplex | undefined;
   answer(): Promise<Answer>;
   /** Drops the rest of the answer. Whoever reads next has `reason` thrown. */
   abort(reason: unknown): void;
@@ -37,7 +39,7 @@ export interface Observer {
 
 /** What every exchange shares, whoever the caller is and whichever front end it came through. */
 export interface Parts {
-  readonly limits: Pick<Limits, 'requestBytes' | 'responseBytes' | 'upstreamTimeoutMs'>;
+  readonly limits: Limits;
   readonly transport: Transport;
   readonly denier: Denier;
   readonly batch: Batch;

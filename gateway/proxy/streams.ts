@@ -1,3 +1,4 @@
+import type { Limits } from '../config/settings.ts';
 import type { Principal } from '../core/access/principal.ts';
 import { EventSplitter, type IncomingEvent } from '../core/answer/events.ts';
 import type { Answer, Judge } from '../core/answer/judge.ts';
@@ -6,7 +7,7 @@ import type { Permit } from '../core/permit.ts';
 import { type EventVerdict, joinEvents, type Verdict } from '../core/verdict.ts';
 import type { FrontEnd } from './front-end.ts';
 import { STOPPED } from './lifetime.ts';
-import type { Parts, Sending } from './parts.ts';
+import type { Sending } from './parts.ts';
 import { CutOff } from './transport/upstream-call.ts';
 
 const KEEP_ALIVE_MS = 15_000;
@@ -18,6 +19,7 @@ const FIRST_KEEP_ALIVE_MS = { call: 5000, feed: 5000, listener: 250, resumed: 0 
 export interface Relay {
   readonly front: FrontEnd;
   readonly permit: Permit;
+  readonly limits: Limits;
   /** When the caller's token expires. */
   readonly expiresAt: number;
   /** The caller as it is now. Throws the denial if it would no longer get the permit. */
@@ -29,14 +31,8 @@ export interface Relay {
  * Passes an event stream on, one checked event at a time. Headers are held back until a real message has passed
  * or a keep-alive is due, so that a denial after the upstream ran looks like one before it.
  */
-export async function relayEvents(
-  relay: Relay,
-  judge: Judge,
-  answer: Answer,
-  sending: Sending,
-  limits: Parts['limits'],
-) {
-  const { front, permit, expiresAt } = relay;
+export async function relayEvents(relay: Relay, judge: Judge, answer: Answer, sending: Sending) {
+  const { front, permit, expiresAt, limits } = relay;
   const { outlet, lifetime } = front;
   const { protocol } = judge;
   const { stream } = protocol;

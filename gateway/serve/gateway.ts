@@ -8,7 +8,6 @@ import { Principals } from '../identity/principals.ts';
 import { Seals } from '../identity/seals.ts';
 import { TokenVerifier } from '../identity/token-verifier.ts';
 import { exchange } from '../proxy/exchange.ts';
-import { BlindProxy } from '../proxy/http/blind-proxy.ts';
 import { HttpFrontEnd, type Listener, siteOf } from '../proxy/http/front-end.ts';
 import { createListener, type Incoming, listen } from '../proxy/http/listener.ts';
 import { openShared, type Shared } from '../proxy/parts.ts';
@@ -65,8 +64,7 @@ export class Gateway implements Service {
     const tokens = await TokenVerifier.open(settings, report);
     const store = await openBindingStore(settings);
     const shared = await openShared(settings, report, metrics);
-    const [principals, site, blindProxy] = [new Principals(store), siteOf(settings), new BlindProxy(settings.upstream)];
-    const listener = { settings, shared, tokens, principals, mcp, site, blindProxy };
+    const listener = { settings, shared, tokens, principals: new Principals(store), mcp, site: siteOf(settings) };
     return new Gateway({ settings, shared, tokens, store, policy, metrics, logs, listener });
   }
 
@@ -135,7 +133,7 @@ export class Gateway implements Service {
     const ms = performance.now() - startedAt;
     await shared.batch.join();
     this.#requests.delete(front);
-    const status = lifetime.switched ? 101 : response.headersSent ? response.statusCode : NO_ANSWER;
+    const status = response.headersSent ? response.statusCode : NO_ANSWER;
     metrics.request(outcome, status, lifetime.standing ? undefined : ms);
     logs.request(request, outcome, status, ms);
   }

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
+import type { Limits } from '../config/settings.ts';
 import type { Call } from '../core/call.ts';
-import { Denial } from '../core/denial.ts';
 import { JSON_TYPE } from '../core/headers.ts';
 import { Json } from '../core/json.ts';
 import { McpMemory, mcpCall } from '../core/mcp/call.ts';
@@ -38,7 +38,7 @@ export interface Exchanged extends Outcome {
 }
 
 /** The parts of a command that only tries calls. Its denials are no caller's, so they are not ledgered or padded. */
-export function trialParts(transport: Transport, limits: Parts['limits']): Parts {
+export function trialParts(transport: Transport, limits: Limits): Parts {
   const report = (_message: string, fields: object) => console.error(fields);
   const unrecorded = { ledger: { async append() {} }, floor: { async until() {} }, challenge: '', report };
   const denier = new Denier({ ...unrecorded, observer: UNOBSERVED });
@@ -80,7 +80,6 @@ export class LocalGateway {
       outlet: outletFor(listening),
       identify: async () => this.#identity,
       read: async () => read(),
-      passThrough: () => Promise.reject(new Denial('undeclared')),
     };
     let permit: Permit | undefined;
     let sending: Sending | undefined;

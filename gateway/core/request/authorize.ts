@@ -7,8 +7,7 @@ import type { Rulebook, Target } from '../policy/rulebook.ts';
 import type { Use } from '../policy/watchlists.ts';
 import { streamsNamed } from './argument-walk.ts';
 import { type Argument, hasOneOf, jsonArguments, occurrences } from './arguments.ts';
-import { blankBesideName } from './blank-filter.ts';
-import { type Carrier, inject } from './inject.ts';
+import { blankBesideName, type Carrier, inject } from './inject.ts';
 import { requiredName } from './required-names.ts';
 import { spellSlice } from './slice-spelling.ts';
 

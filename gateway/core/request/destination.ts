@@ -52,7 +52,7 @@ export function destinationOf(
   }
   const entries = path === ME_PATH ? [] : rulebook.passthrough(method, path);
   if (entries.length > 0)
-    return { isOpen: isPublic(entries), read: (request) => passthroughCall(rulebook, request, entries) };
+    return { isOpen: isPublic(entries), read: (request) => passthroughCall(rulebook, request, entries, isWebSocket) };
   return {
     isOpen: false,
     read(request, caller) {

@@ -45,7 +45,6 @@ export class Denier {
   ): Promise<Recorded | undefined> {
     const { outlet, lifetime, isMcp, rulebook } = front;
     lifetime.stop();
-    if (lifetime.switched) outlet.cut();
     const form = { isMcp, id, inStream: outlet.state === 'events' };
     if (thrown === STOPPED) return end(outlet, undefined);
     if (thrown instanceof Rejection) return end(outlet, rejectionVerdict(thrown, form));

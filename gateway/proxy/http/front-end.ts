@@ -1,6 +1,5 @@
 import type { ServerResponse } from 'node:http';
-import { METADATA_PATH, metadataUrl } from '../../config/metadata-url.ts';
-import type { Settings } from '../../config/settings.ts';
+import { METADATA_PATH, metadataUrl, type Settings } from '../../config/settings.ts';
 import { ANONYMOUS } from '../../core/access/principal.ts';
 import type { Call } from '../../core/call.ts';
 import { allowed, Denial } from '../../core/denial.ts';
@@ -15,11 +14,8 @@ import { KeysUnavailable, type TokenVerifier } from '../../identity/token-verifi
 import type { FrontEnd } from '../front-end.ts';
 import { Lifetime } from '../lifetime.ts';
 import type { Parts } from '../parts.ts';
-import type { Relay } from '../streams.ts';
-import type { BlindProxy } from './blind-proxy.ts';
 import { HttpOutlet } from './http-outlet.ts';
 import type { Incoming } from './listener.ts';
-import { passThrough } from './passthrough.ts';
 import { RequestBody } from './request-body.ts';
 
 const EXPOSED = ['mcp-session-id', 'mcp-protocol-version', 'www-authenticate', 'retry-after', 'content-disposition'];
@@ -33,7 +29,6 @@ export interface Listener {
   readonly principals: Principals;
   readonly mcp: McpMemory;
   readonly site: Site;
-  readonly blindProxy: BlindProxy;
 }
 
 export function siteOf(settings: Settings): Site {
@@ -56,7 +51,6 @@ export class HttpFrontEnd implements FrontEnd {
   readonly lifetime: Lifetime;
   readonly #listener: Listener;
   readonly #request: Incoming;
-  readonly #response: ServerResponse;
   readonly #target: RequestTarget | Rejection;
   readonly #destination: Destination;
   readonly #body: RequestBody;
@@ -67,7 +61,6 @@ export class HttpFrontEnd implements FrontEnd {
     this.#body = new RequestBody(request, settings.limits.requestBytes);
     this.#listener = listener;
     this.#request = request;
-    this.#response = response;
     this.#target = readTarget(url);
     const path = this.#target instanceof Rejection ? '' : this.#target.path;
     this.#destination = destinationOf({ rulebook, site, mcp }, { method, path, headers, isWebSocket });
@@ -76,6 +69,10 @@ export class HttpFrontEnd implements FrontEnd {
     this.isMcp = path === rulebook.policy.mcpPath;
     this.outlet = new HttpOutlet(response, settings.limits.requestTimeoutMs);
     this.lifetime = new Lifetime(shared.budget);
+  }
+
+  get socket() {
+    return this.#request.upgrade ? this.#request.socket : undefined;
   }
 
   get readAt(): bigint {
@@ -108,9 +105,5 @@ export class HttpFrontEnd implements FrontEnd {
     const { path = '', query } = target as Partial<RequestTarget>;
     const { method = '', headers } = this.#request;
     return this.#destination.read({ method, path, query, headers, body }, identity.caller);
-  }
-
-  passThrough(relay: Relay): Promise<void> {
-    return passThrough(relay, this.#listener, this.#request, this.#response);
   }
 }

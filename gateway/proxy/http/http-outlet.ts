@@ -42,7 +42,8 @@ export class HttpOutlet implements Outlet {
     this.#head(status, headers, kind === 'events' ? { 'x-accel-buffering': 'no' } : {});
     this.state = kind;
     // This sends the head, with whatever else is written in this turn. `flushHeaders` would encode it as UTF-8.
-    this.#send('');
+    if (status === 101) this.#response.flushHeaders();
+    else this.#send('');
   }
 
   #event({ id, name, retry, body }: CheckedEvent): void {

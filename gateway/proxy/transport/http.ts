@@ -29,10 +29,15 @@ export class HttpTransport implements Transport {
 
   /** Sends a request once. Even a GET is never retried, since it may be a tool's call. */
   send(permit: Permit): Sending {
-    const { method, path, body } = permit.request;
+    const { method, path, body, upgrade } = permit.request;
+    // Bytes that nobody reads are not decoded, and their connection is not used again.
+    const isUnread = permit.passthrough !== undefined;
     const headers = headersToSend(permit, this.#credentials);
-    const call = new UpstreamCall(this.#timeoutMs);
-    this.#pool.dispatch({ method, path, headers, body, idempotent: false }, call);
+    const call = new UpstreamCall(this.#timeoutMs, isUnread);
+    this.#pool.dispatch(
+      { method, path, headers, body, upgrade, idempotent: false, reset: isUnread || undefined },
+      call,
+    );
     return call;
   }
 

@@ -1,3 +1,4 @@
+import type { Duplex } from 'node:stream';
 import type { Dispatcher } from 'undici';
 import type { Answer, AnswerHead } from '../../core/answer/judge.ts';
 import { Denial, UpstreamFailure } from '../../core/denial.ts';
@@ -16,6 +17,8 @@ const MANY_CHUNKS = 16;
  */
 export class UpstreamCall implements Sending, Dispatcher.DispatchHandler, AsyncIterableIterator<Buffer> {
   wasSent = false;
+  socket: Duplex | undefined;
+  readonly #asItComes: boolean;
   readonly #queue: Buffer[] = [];
   #queuedBytes = 0;
   #head: AnswerHead | undefined;
@@ -25,7 +28,8 @@ export class UpstreamCall implements Sending, Dispatcher.DispatchHandler, AsyncI
   #wake: (() => void) | undefined;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(timeoutMs: number) {
+  constructor(timeoutMs: number, asItComes: boolean) {
+    this.#asItComes = asItComes;
     const timedOut = () => this.abort(new UpstreamFailure(504, `no complete answer within ${timeoutMs} ms`));
     this.#timer = setTimeout(timedOut, timeoutMs);
   }
@@ -37,7 +41,7 @@ export class UpstreamCall implements Sending, Dispatcher.DispatchHandler, AsyncI
   async answer(): Promise<Answer> {
     while (!this.#head) await this.#change();
     const { status, headers } = this.#head;
-    return { status, headers, body: decompressed(this, headers['content-encoding']) };
+    return { status, headers, body: this.#asItComes ? this : decompressed(this, headers['content-encoding']) };
   }
 
   async next(): Promise<IteratorResult<Buffer, undefined>> {
@@ -71,7 +75,8 @@ export class UpstreamCall implements Sending, Dispatcher.DispatchHandler, AsyncI
     this.#queue.length = 0;
     this.#ended = false;
     this.#fail(reason);
-    if (!wasEnded) this.#controller?.abort(new Error('aborted by the gateway'));
+    this.socket?.destroy(new Error('aborted by the gateway', { cause: reason }));
+    if (!wasEnded && !this.socket) this.#controller?.abort(new Error('aborted by the gateway'));
   }
 
   onRequestStart(controller: Dispatcher.DispatchController): void {
@@ -81,7 +86,19 @@ export class UpstreamCall implements Sending, Dispatcher.DispatchHandler, AsyncI
   }
 
   onResponseStart(_controller: Dispatcher.DispatchController, status: number, headers: ReceivedHeaders): void {
+    if (status === 101) this.abort(new UpstreamFailure(502, 'a 101 that completes no WebSocket handshake'));
     if (status < 200) return;
+    this.#head = { status, headers };
+    this.#wake?.();
+  }
+
+  onRequestUpgrade(
+    _controller: Dispatcher.DispatchController,
+    status: number,
+    headers: ReceivedHeaders,
+    socket: Duplex,
+  ) {
+    this.socket = socket.on('error', () => {});
     this.#head = { status, headers };
     this.#wake?.();
   }
@@ -123,7 +140,7 @@ export class UpstreamCall implements Sending, Dispatcher.DispatchHandler, AsyncI
 }
 
 /** A socket error's code, or its message: both are safe to log. */
-export function describeError(error: Error): string {
+function describeError(error: Error): string {
   return (error as NodeJS.ErrnoException).code ?? error.message;
 }
 

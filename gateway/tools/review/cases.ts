@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { checkedText, text } from '../../config/fields.ts';
+import { DEFAULT_LIMITS } from '../../config/settings-file.ts';
 import { jsonText } from '../../config/shape.ts';
 import { openYamlFile } from '../../config/yaml-file.ts';
 import { type Grant, parseGrant } from '../../core/access/names.ts';
@@ -10,9 +11,6 @@ import type { Policy } from '../../core/policy/policy.ts';
 import { Rulebook } from '../../core/policy/rulebook.ts';
 import { dryRun } from './dry-run.ts';
 import { quote } from './wording.ts';
-
-/** A policy is judged without the settings, so under the default `limits.depth`. */
-const MAX_DEPTH = 512;
 
 const grant = checkedText((written) => {
   const parsed = parseGrant(written);
@@ -62,7 +60,7 @@ export interface TestReport {
 /** Runs a reviewer's cases through the code that serves requests. */
 export async function testPolicy(policy: Policy, file: string): Promise<TestReport> {
   const { data: written, lineOf } = openYamlFile(file, z.array(caseSchema).min(1));
-  const rulebook = new Rulebook(policy, MAX_DEPTH);
+  const rulebook = new Rulebook(policy, DEFAULT_LIMITS.depth);
   const cases: CaseResult[] = [];
   for (const [index, entry] of written.entries()) cases.push(await runCase(rulebook, entry, lineOf([index])));
   const covered = new Set(written.map(({ tool }) => tool));

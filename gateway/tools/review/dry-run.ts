@@ -1,4 +1,5 @@
 import { Readable } from 'node:stream';
+import { DEFAULT_LIMITS } from '../../config/settings-file.ts';
 import type { Principal } from '../../core/access/principal.ts';
 import { Denial } from '../../core/denial.ts';
 import { JSON_TYPE } from '../../core/headers.ts';
@@ -7,9 +8,6 @@ import { imaginedCall } from '../../core/operator.ts';
 import type { Permit } from '../../core/permit.ts';
 import type { Rulebook } from '../../core/policy/rulebook.ts';
 import { LocalGateway, trialParts } from '../local.ts';
-
-/** A case is judged without the settings, and is in memory already. */
-const NO_LIMITS = { requestBytes: Infinity, responseBytes: Infinity, upstreamTimeoutMs: 1 };
 
 /** Takes a tool's call through the exchange, before an upstream that answers with `payload`. */
 export async function dryRun(
@@ -25,7 +23,7 @@ export async function dryRun(
     body: Readable.from([Buffer.from(payload)]),
   });
   const send = () => ({ wasSent: true, status: 200, answer, abort() {}, extend() {}, neverTimeOut() {} });
-  const gateway = new LocalGateway(trialParts({ send }, NO_LIMITS), rulebook, async () => principal);
+  const gateway = new LocalGateway(trialParts({ send }, DEFAULT_LIMITS), rulebook, async () => principal);
   const { permit, refusal } = await gateway.run(() => imaginedCall(rulebook, tool, given), { onVerdict() {} });
   if (refusal !== undefined && !(refusal instanceof Denial)) throw refusal;
   return { permit, denial: refusal };
