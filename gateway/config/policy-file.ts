@@ -1,8 +1,9 @@
 import { createHash } from 'node:crypto';
-import type { AllowedValues, Policy, Rule, SliceSpelling, Watch } from '../core/policy/policy.ts';
+import type { AllowedValues, Lookup, Policy, Rule, SliceSpelling, Watch } from '../core/policy/policy.ts';
 import { compileRoute, type Route } from '../core/policy/route.ts';
 import { Rulebook } from '../core/policy/rulebook.ts';
 import { compileUriTemplate, type UriTemplate } from '../core/policy/uri-template.ts';
+import type { LookupFile } from './fence-schema.ts';
 import { listOf } from './fields.ts';
 import { type PolicyFile, policySchema, type RuleFile } from './policy-schema.ts';
 import type { Settings } from './settings.ts';
@@ -33,9 +34,10 @@ export function compilePolicy({ data: written, bytes }: Omit<YamlFile<PolicyFile
     hash: createHash('sha256').update(bytes).digest('hex'),
     classes: written.classes,
     guest: written.guest,
-    watch: [...new Set(written.watch)],
+    watch: [...new Set(written.watch)].map(compileWatchEntry),
     slice: compileSlice(written.slice),
     mcpPath: written.mcp.path,
+    roots: written.mcp.roots === 'allow',
     floorMs: written.denial.floor_ms,
     framing: written.denial.framing,
     tools,
@@ -53,15 +55,17 @@ export function compilePolicy({ data: written, bytes }: Omit<YamlFile<PolicyFile
 
 function compileRule(kind: Rule['kind'], name: string, rule: RuleFile, policy: PolicyFile): Rule {
   const needs = rule.needs ?? 'read';
+  const inject = typeof rule.inject === 'string' ? { argument: rule.inject } : rule.inject;
+  const filter = inject?.promql ? { promql: inject.promql } : inject?.with ? { with: inject.with } : undefined;
   return {
     kind,
     name,
     classes: [...new Set(rule.classes)],
     needs,
     rows: rule.rows ?? (needs === 'read' && rule.require.length === 0 ? 'upstream' : 'arguments'),
-    watch: compileWatch(rule, policy.watch),
+    watch: compileWatch(rule.watch ?? [], policy.watch, inject?.argument, filter !== undefined),
     watchNames: rule.watch_names,
-    ignore: rule.ignore.map(({ path, reason }) => ({ steps: pointerSteps(path), reason })),
+    ignore: rule.ignore.map(({ path, ...rest }) => ({ steps: pointerSteps(path), ...rest })),
     notFound: {
       statuses: rule.not_found.flatMap(({ status }) => status ?? []),
       errorTexts: rule.not_found.flatMap(({ error_text }) => error_text ?? []),
@@ -70,25 +74,66 @@ function compileRule(kind: Rule['kind'], name: string, rule: RuleFile, policy: P
     shadow: rule.shadow,
     floorMs: Math.max(rule.floor_ms ?? 0, policy.denial.floor_ms),
     slice: compileSlice({ ...policy.slice, ...rule.slice }),
-    inject: rule.inject,
+    inject: inject?.argument,
+    injectAs: inject?.as,
+    filter,
+    accepts: rule.accepts,
+    owner: listOf(rule.owner ?? []).map((entry) => ({ ...compileLookup(entry), optional: entry.optional })),
+    each: listOf(rule.each ?? []).map(({ row, at, like, else: otherwise, remove }) => {
+      return {
+        row: pointerSteps(row),
+        at: pointerSteps(at),
+        like,
+        drop: otherwise === 'drop',
+        remove: remove.map(pointerSteps),
+      };
+    }),
     require: rule.require,
     arguments: compileValues(rule.arguments),
     body: rule.body ?? 'json',
   };
 }
 
-function compileWatch({ watch = [], inject }: RuleFile, everywhere: readonly string[]): Watch[] {
-  const always = (key: string): Watch => ({ key, in: 'both', unless: undefined });
-  const own = watch.map((entry): Watch => {
-    if (typeof entry === 'string') return always(entry);
-    return { key: entry.key, in: entry.in ?? 'both', unless: entry.unless && compileValues(entry.unless) };
-  });
-  const ownKeys = new Set(own.map(({ key }) => key));
-  const inherited = new Set(inject === undefined ? everywhere : [...everywhere, inject]);
-  const entries = [...[...inherited].filter((key) => !ownKeys.has(key)).map(always), ...own];
-  // Whatever the rule says about responses, a caller's own value for the injected argument must be checked.
-  if (inject !== undefined && ownKeys.has(inject)) entries.push({ key: inject, in: 'arguments', unless: undefined });
-  return entries;
+type WatchFile = PolicyFile['watch'][number];
+
+function compileWatch(
+  written: WatchFile[],
+  everywhere: WatchFile[],
+  inject: string | undefined,
+  isFilter: boolean,
+): Watch[] {
+  const own = written.map(compileWatchEntry);
+  const inherited = [...new Set(everywhere)]
+    .map(compileWatchEntry)
+    .filter(({ key }) => !own.some((entry) => entry.key === key));
+  const entries = [...inherited, ...own];
+  if (inject === undefined) return entries;
+  const isInjected = ({ key }: Watch) => key === inject;
+  // A filter is text in the server's syntax, and no name.
+  if (isFilter)
+    return entries.flatMap((entry) =>
+      !isInjected(entry) ? entry : entry.in === 'arguments' ? [] : { ...entry, in: 'response' },
+    );
+  if (!entries.some(isInjected)) return [...inherited, compileWatchEntry(inject), ...own];
+  // Whatever the policy says about responses, a caller's own value for the injected argument must be checked.
+  const isChecked = inherited.some((entry) => isInjected(entry) && entry.in === 'both' && !entry.unless);
+  const like = entries.find(isInjected)?.like;
+  return isChecked ? entries : [...entries, { key: inject, in: 'arguments', unless: undefined, like }];
+}
+
+function compileWatchEntry(written: WatchFile): Watch {
+  const entry = typeof written === 'string' ? { key: written } : written;
+  return {
+    key: entry.key,
+    in: entry.in ?? 'both',
+    unless: entry.unless && compileValues(entry.unless),
+    like: entry.like,
+  };
+}
+
+function compileLookup({ get, tool = '', arguments: given = '{}', at, like, then }: LookupFile): Lookup {
+  const ask = get === undefined ? { tool, arguments: given } : { get };
+  return { ask, at: pointerSteps(at), like, next: then && compileLookup(then) };
 }
 
 function compileValues(values: RuleFile['arguments']): AllowedValues {

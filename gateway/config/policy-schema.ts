@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { CAPABILITIES } from '../core/access/names.ts';
 import { compileRoute } from '../core/policy/route.ts';
-import { checkedText, headerName, oneOrMore, POINTER, POINTER_ADVICE, TRANSPORT_HEADERS, text } from './fields.ts';
+import { accepts, checkFences, each, injection, like, owner, pointer, sought } from './fence-schema.ts';
+import { checkedText, headerName, oneOrMore, POINTER_ADVICE, TRANSPORT_HEADERS, text } from './fields.ts';
 import { checkReferences, DEFAULT_MCP_PATH } from './policy-references.ts';
 
 export const DEFAULT_WATCH = ['stream', 'slug', 'session', 'streams', 'stream_slug'];
@@ -14,13 +15,6 @@ const scopeToken = z
 const headerText = z.string().regex(/^[\x20-\x7e]+$/, 'goes in a header: use one or more printable ASCII characters');
 const floor = z.int().min(LOWEST_FLOOR_MS).max(60_000);
 const allowedValues = z.record(text, oneOrMore(z.union([z.string(), z.number(), z.boolean()])));
-
-/** Text that switches a check on where it is found. Pasted with a stray character, it would never be found. */
-const sought = checkedText((value) =>
-  /^[‘“„\u00a0\u200b\ufeff]|[\u00a0\u200b\ufeff]$/.test(value)
-    ? 'has curly quotes or an invisible space around it, as pasted text does, and would match nothing: retype it'
-    : undefined,
-).min(1);
 
 const route = checkedText((value) => {
   const compiled = compileRoute(value);
@@ -57,16 +51,21 @@ const watchEntry = z.strictObject({
     .refine((values) => Object.keys(values).length > 0, 'must name an argument: an empty one would always apply')
     .optional()
     .describe('The key is not watched when each of these arguments has one of its values.'),
+  like: like.optional(),
 });
+const watchList = z.array(z.union([sought, watchEntry]));
 
 const notFound = z
   .strictObject({ status: z.int().min(200).max(599).optional(), error_text: sought.optional() })
   .refine((entry) => Object.keys(entry).length === 1, 'give each entry either "status" or "error_text"');
 
-const ignored = z.strictObject({
-  path: z.string().regex(POINTER, POINTER_ADVICE).describe('A JSON Pointer into the payload; "*" is any one step.'),
-  reason: z.string().regex(/\S/, 'say what the key holds there, for the next reviewer'),
-});
+const ignored = z
+  .strictObject({
+    path: pointer.describe('A JSON Pointer into the payload; "*" is any one step.'),
+    reason: z.string().regex(/\S/, 'say what the key holds there, for the next reviewer'),
+    whole: z.boolean().default(false).describe('Leave all that lies at and under the path unread.'),
+  })
+  .refine(({ path, whole }) => whole || path !== '', { path: ['path'], message: POINTER_ADVICE });
 
 const nameTemplate = z
   .string()
@@ -78,8 +77,7 @@ const commonKeys = {
     .min(1, 'choose at least one class: the kinds of data that it can surface')
     .describe('A token needs all of them.'),
   rows: z.enum(['upstream', 'arguments']).optional().describe('What keeps the rows apart.'),
-  watch: z
-    .array(z.union([sought, watchEntry]))
+  watch: watchList
     .min(1, 'an empty list changes nothing: remove it')
     .optional()
     .describe('More watched keys. The entries for a key replace the policy-wide one.'),
@@ -88,6 +86,8 @@ const commonKeys = {
   not_found: z.array(notFound).default([]).describe('Answers that become denials, because existence is data.'),
   require: z.array(nameTemplate).default([]).describe('Names built from the arguments, which must be covered.'),
   arguments: allowedValues.default({}).describe('Arguments that must be present, with one of these values.'),
+  accepts: accepts.optional(),
+  each: oneOrMore(each).optional().describe('Every row of an answer must say whose it is.'),
   slice: slice.optional(),
   shadow: z.boolean().default(false).describe('Record a response violation, and release the response.'),
   floor_ms: floor.optional().describe('A higher denial floor, for a slow tool.'),
@@ -98,15 +98,18 @@ const toolKeys = z.strictObject({
   needs: z.enum(CAPABILITIES).optional().describe('The capability that a call needs. Default: read.'),
   routes: z.array(route).optional().describe('The same tool over plain HTTP, as "GET /path/:parameter".'),
   opaque: z.enum(['allow', 'deny']).optional().describe('Whether a redirect or a body that is not JSON may pass.'),
-  inject: sought.optional().describe('Also pass the slice in this argument.'),
+  owner: oneOrMore(owner).optional().describe('Ask the upstream whose row it is, before the call.'),
+  inject: z.union([sought, injection]).optional().describe('Also pass the slice in this argument.'),
   body: z.enum(['json', 'form']).optional().describe("What a route's body is. Default: json."),
 });
 
-function rules<T extends { rows?: string; require: string[] }>(rule: z.ZodType<T>) {
-  const consistent = rule.refine(({ rows, require }) => rows !== 'upstream' || require.length === 0, {
-    path: ['rows'],
-    message: '"require" implies "rows: arguments": remove one of them',
-  });
+function rules<T extends Parameters<typeof checkFences>[0] & { rows?: string; require: string[] }>(rule: z.ZodType<T>) {
+  const consistent = rule
+    .superRefine(checkFences)
+    .refine(({ rows, require }) => rows !== 'upstream' || require.length === 0, {
+      path: ['rows'],
+      message: '"require" implies "rows: arguments": remove one of them',
+    });
   return z.record(text, consistent).default({});
 }
 
@@ -127,11 +130,7 @@ export const policySchema = z
     version: z.literal(1),
     classes: z.array(scopeToken).min(1).describe('The kinds of data. Each is an OAuth scope.'),
     guest: z.string().optional().describe('The class of the least-privilege token.'),
-    watch: z
-      .array(sought)
-      .min(1, 'an empty list would check nothing: name a key, or remove it to get the default keys')
-      .default(DEFAULT_WATCH)
-      .describe('The keys that hold streams. A list here replaces the default.'),
+    watch: watchList.default(DEFAULT_WATCH).describe('The keys that hold streams. A list here replaces the default.'),
     slice: slice.optional(),
     mcp: z
       .strictObject({
@@ -139,6 +138,7 @@ export const policySchema = z
           .string()
           .regex(/^(?=\/)(?:\/(?!\.\.?(?:\/|$))[\w.~!$&'()*+,;=:@-]+)*\/?$/, 'must be a plain path, such as /mcp')
           .default(DEFAULT_MCP_PATH),
+        roots: z.enum(['allow', 'deny']).default('deny').describe("Whether a client's roots may reach the server."),
       })
       .prefault({})
       .describe('Where MCP is served, here and upstream.'),

@@ -19,10 +19,16 @@ const allowReferences: Override = ({ jsonSchema: schema, path }) => {
   schema.anyOf = [strict, { type: 'string', pattern: REFERENCE }];
 };
 
+/** In the file it is any value, which the gateway reads as JSON text. */
+const allowAnyValue: Override = ({ jsonSchema: schema }) => {
+  if (schema.contentMediaType !== 'application/json') return;
+  for (const keyword of Object.keys(schema)) if (keyword !== 'description') delete schema[keyword];
+};
+
 const options = { io: 'input', target: 'draft-7' } as const;
 const schemas = {
   rowfence: z.toJSONSchema(settingsSchema, { ...options, override: allowReferences }),
-  policy: z.toJSONSchema(policySchema, options),
+  policy: z.toJSONSchema(policySchema, { ...options, override: allowAnyValue }),
 };
 
 const folder = new URL('../schemas/', import.meta.url);

@@ -24,6 +24,21 @@ export const ADVICE = {
     '"rowfence explain" shows what it holds.',
   'argument-not-allowed':
     'An argument could select other rows, or is missing or outside the values that the policy allows. Fix the call.',
+  'argument-not-accepted':
+    'The call has an argument that the tool\'s "accepts" does not list. Fix the call, or list the argument once you ' +
+    "know that it cannot act as someone else, join other rows or hide the row's owner.",
+  'owner-not-held':
+    'The "owner" look-up did not show the row to be the caller\'s: it is missing, foreign, or names nobody at "at". ' +
+    'The detail says which. If the row is the caller\'s own, check the look-up\'s path, "at" and "like".',
+  'value-not-like':
+    'A value does not fit the "like" of its key, so no name can be read from it. It may be a relative path, or hold ' +
+    'a dot segment, a backslash or a control character. Fix the call, or the pattern.',
+  'filter-not-sendable':
+    'The slice cannot be written into the argument that "inject" names, for the reason in the detail. ' +
+    'Narrow it with a scope header, or change the binding or the call.',
+  'roots-not-allowed':
+    "The client sent its roots, which could point the server at another tenant's folder. " +
+    'If this server cannot be harmed by them, set "mcp: { roots: allow }".',
   'no-stream-named':
     'The tool keeps rows apart by its arguments, and the call names no stream. Fix the call, ' +
     'or set "rows: upstream" if the server narrows this tool by the slice header.',
@@ -41,6 +56,15 @@ export const ADVICE = {
   'boundary-violation':
     "The upstream answered with a stream outside the caller's slice. That is a bug in the server: it did not " +
     'narrow by the slice. If the key holds something that is not a stream, add an "ignore" to the tool.',
+  'foreign-row':
+    'A row of the answer is another tenant\'s, or names nobody where "each" looks. Make the server narrow with ' +
+    '"inject", keep callers from hiding the key with "accepts", or take such rows out with "else: drop".',
+  'rows-not-found':
+    'The answer does not have the shape that "each" describes, so its rows could not be checked. Fix "row", ' +
+    'or give the routes that answer in another shape a tool of their own.',
+  'foreign-resource':
+    'The result embeds or links a resource that the caller may not read. That is a bug in the server, ' +
+    'or the tool needs an "owner" look-up.',
   'response-unreadable': "The upstream's answer could not be checked, for the reason in the detail. Fix the server.",
   'response-too-large':
     'The answer is past "limits.response_bytes" or "limits.depth". Page the tool, or raise the limit.',

@@ -112,6 +112,11 @@ export class Json {
   }
 }
 
+/** Every string among a value's values, at any depth. */
+export function stringsIn(value: Json): string[] {
+  return value.string === undefined ? [...value.items, ...value.members.values()].flatMap(stringsIn) : [value.string];
+}
+
 function unquote(raw: string): string {
   return raw.includes('\\') ? (JSON.parse(raw) as string) : raw.slice(1, -1);
 }

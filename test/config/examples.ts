@@ -146,12 +146,14 @@ export const FULL_POLICY = {
 /** A policy's keys, for one tool `t` of class `a`. */
 export const tool = (keys = {}) => ({ tools: { t: { classes: ['a'], ...keys } } });
 
+const chain = (get, ...rest) =>
+  Object.fromEntries([['get', get], ['at', '/x'], ...(rest.length > 0 ? [['then', chain(...rest)]] : [])]);
+
 export const BAD_POLICIES = {
   structural: [
     [{ version: 2 }, 'version: must be 1'],
     ...[{ version: '1' }, tool({ floor_ms: '20' }), tool({ shadow: 'true' })].map((keys) => [keys, 'is in quotes']),
     [{ classes: ['a b'] }, 'a class is an OAuth scope'],
-    [{ watch: [] }, 'an empty list would check nothing'],
     [{ denial: { floor_ms: 14 } }, 'must be at least 15'],
     [{ mcp: { path: '/a/../mcp' } }, 'must be a plain path'],
     [{ slice: { header: 'a:b' } }, 'not a legal header name'],
@@ -171,9 +173,33 @@ export const BAD_POLICIES = {
     [tool({ arguments: { kind: [] } }), 'kind: must not be empty'],
     [tool({ ignore: [{ path: '/a' }] }), 'reason: is required'],
     [tool({ ignore: [{ path: '/a', reason: ' ' }] }), 'say what the key holds'],
-    ...['a', '', '/a~2'].map((path) => [tool({ ignore: [{ path, reason: 'r' }] }), 'not a JSON Pointer']),
+    ...['a', '/a~2'].map((path) => [tool({ ignore: [{ path, reason: 'r' }] }), 'not a JSON Pointer']),
+    ...['/data/*', '{name}/{name}', '/*/{name}', '{owner}'].map((like) => [
+      { watch: [{ key: 'k', like }] },
+      'must hold {name}',
+    ]),
+    [tool({ accepts: ['a*b'] }), 'only at the end'],
+    [tool({ each: { row: 'items', at: '/org' } }), 'not a JSON Pointer'],
+    [tool({ owner: { get: '/a/{id}' } }), 'at: is required'],
+    [tool({ inject: { argument: 'q', promql: 'a-b' } }), 'the name of a label'],
+    [{ resources: { 'x://{id}': { classes: ['a'], owner: { get: '/a/{id}', at: '' } } } }, 'owner: unknown key'],
   ],
   semantic: [
+    [tool({ ignore: [{ path: '', reason: 'r' }] }), 'not a JSON Pointer'],
+    [tool({ each: { row: '/*', at: '/org', else: 'drop' } }), '"else: drop" needs "accepts"'],
+    [tool({ accepts: [], each: { row: '', at: '/org', else: 'drop' } }), 'only a row of a list'],
+    [tool({ each: { row: '/*', at: '/org', remove: ['/total'] } }), 'goes with "else: drop"'],
+    [tool({ each: { row: '/*', at: '/org' }, opaque: 'allow' }), 'must read every answer'],
+    [tool({ owner: { at: '/org' } }), 'either "get" or "tool"'],
+    [tool({ owner: { get: '/a/:id', at: '/org' } }), 'not ":id"'],
+    [tool({ owner: { get: '/a/../{id}', at: '/org' } }), 'must be a path'],
+    [tool({ owner: { tool: 'get', arguments: { id: 1 }, at: '/org' } }), 'the same for every call'],
+    [tool({ owner: chain('/a/{id}', '/b/{id}') }), 'as "{found}"'],
+    [tool({ owner: chain('/a/{id}', '/b/{found}', '/c/{found}', '/d/{found}') }), 'three steps at most'],
+    [tool({ inject: { argument: 'f', with: ['{caller} AND org IN {names}'] } }), 'could break out'],
+    [tool({ inject: { argument: 'f', with: ['{caller}'] } }), 'does not hold the slice'],
+    [tool({ inject: { argument: 'f', with: '{names}' }, routes: ['GET /a'] }), 'needs a JSON body'],
+    [tool({ inject: { argument: 'f', with: '{names}', promql: 'org' } }), 'takes no "with"'],
     [{ classes: ['cost'], ...tool({ classes: ['Costs'] }) }, 'did you mean "cost"?'],
     [{ classes: ['a', 'a'] }, 'listed twice'],
     ...[

@@ -12,7 +12,15 @@ const both = (key) => ({ key, in: 'both' });
 test('a tool with only its classes gets every default', () => {
   const slice = { header: 'x-stream-slice', format: 'json', separator: ',', template: '{name}' };
   const watch = ['stream', 'slug', 'session', 'streams', 'stream_slug'];
-  expect(policy(tool())).toMatchObject({ watch, slice, mcpPath: '/mcp', floorMs: 15, framing: 'jsonrpc', routes: [] });
+  expect(policy(tool())).toMatchObject({
+    watch: watch.map(both),
+    roots: false,
+    slice,
+    mcpPath: '/mcp',
+    floorMs: 15,
+    framing: 'jsonrpc',
+    routes: [],
+  });
   expect(ruleOf()).toEqual({
     kind: 'tool',
     name: 't',
@@ -21,6 +29,8 @@ test('a tool with only its classes gets every default', () => {
     rows: 'upstream',
     watch: watch.map(both),
     watchNames: [],
+    owner: [],
+    each: [],
     ignore: [],
     notFound: { statuses: [], errorTexts: [] },
     opaque: false,
@@ -65,7 +75,9 @@ test('every key is compiled', () => {
       { ...both('bucket'), unless: new Map([['by', ['day', '7']]]) },
     ],
     watchNames: ['totals'],
-    ignore: [{ steps: ['a/b', '*', '~1'], reason: 'a page' }],
+    ignore: [{ steps: ['a/b', '*', '~1'], reason: 'a page', whole: false }],
+    owner: [],
+    each: [],
     notFound: { statuses: [400], errorTexts: ['no such'] },
     opaque: true,
     shadow: true,

@@ -56,7 +56,7 @@ export class Suggestions {
     if (!part || this.#slice.coversEverything('read')) return true;
     return this.#templatesWith(key).every((template) =>
       variablesOf(template).length === 1
-        ? this.holds(fill(template, new Map([[key, part]])))
+        ? this.holds(fill(template, () => part))
         : this.#slice.names('read').some((name) => name.split('/').includes(part)),
     );
   }

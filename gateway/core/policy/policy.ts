@@ -9,9 +9,11 @@ export interface Policy {
   readonly classes: readonly string[];
   readonly guest: string | undefined;
   /** The policy-wide watched keys. Each rule's `watch` already includes them. */
-  readonly watch: readonly string[];
+  readonly watch: readonly Watch[];
   readonly slice: SliceSpelling;
   readonly mcpPath: string;
+  /** Whether a client's roots may reach the server. */
+  readonly roots: boolean;
   readonly floorMs: number;
   readonly framing: 'jsonrpc' | 'http';
   readonly tools: ReadonlyMap<string, Rule>;
@@ -35,19 +37,53 @@ export interface Rule {
    */
   readonly watch: readonly Watch[];
   readonly watchNames: readonly string[];
-  /** Each `steps` is the pointer, unescaped; `*` is any one step. */
-  readonly ignore: readonly { readonly steps: readonly string[]; readonly reason: string }[];
+  readonly ignore: readonly { readonly steps: Steps; readonly reason: string; readonly whole: boolean }[];
   readonly notFound: { readonly statuses: readonly number[]; readonly errorTexts: readonly string[] };
   readonly opaque: boolean;
   readonly shadow: boolean;
   /** Never below the policy's. */
   readonly floorMs: number;
   readonly slice: SliceSpelling;
+  /** The argument that also carries the slice. */
   readonly inject: string | undefined;
+  readonly injectAs: 'integer' | undefined;
+  /** The injected argument is a filter with a syntax of its own: a JSON template's text, or PromQL and its label. */
+  readonly filter: { readonly with: string } | { readonly promql: string } | undefined;
+  /** The arguments that a call may have, beyond those that the rule names. A final `*` matches any rest. */
+  readonly accepts: readonly string[] | undefined;
+  readonly owner: readonly Owner[];
+  readonly each: readonly Each[];
   /** Templates such as `{owner}/{repo}`. */
   readonly require: readonly string[];
   readonly arguments: AllowedValues;
   readonly body: 'json' | 'form';
+}
+
+/** A JSON Pointer, unescaped. `*` is any one step, and a string of embedded JSON adds none. */
+export type Steps = readonly string[];
+
+/** One step of asking whose row a call is about. Its templates hold arguments in braces, or `{found}`. */
+export interface Lookup {
+  /** A path to GET, or a tool and the JSON text of its arguments. */
+  readonly ask: { readonly get: string } | { readonly tool: string; readonly arguments: string };
+  readonly at: Steps;
+  readonly like: string | undefined;
+  /** With it, what is found is no name, but this step's `{found}`. */
+  readonly next: Lookup | undefined;
+}
+
+export interface Owner extends Lookup {
+  readonly optional: boolean;
+}
+
+/** Where an answer's rows are, and where each says whose it is. */
+export interface Each {
+  readonly row: Steps;
+  readonly at: Steps;
+  readonly like: string | undefined;
+  /** A foreign row is taken out, with the members at `remove`. Otherwise it denies the answer. */
+  readonly drop: boolean;
+  readonly remove: readonly Steps[];
 }
 
 /** Argument names, each with values as text: a number as it is written, a boolean as `true` or `false`. */
@@ -58,6 +94,8 @@ export interface Watch {
   readonly in: 'arguments' | 'response' | 'both';
   /** The key is not watched in a call where every one of these arguments has one of its values. */
   readonly unless: AllowedValues | undefined;
+  /** The name is a part of the value, as in `/data/{name}/*`. */
+  readonly like: string | undefined;
 }
 
 /** How the slice is written for the upstream. */

@@ -67,7 +67,7 @@ export class Watchlists {
       .flatMap((rule) => rule.watch.filter((entry, index) => !(entry.unless && use?.waived.includes(index))))
       .filter((entry) => entry.in !== otherSide)
       .map((entry) => entry.key);
-    const keys = use ? watched : [...this.#policy.watch, ...watched];
+    const keys = use ? watched : [...this.#policy.watch.map(({ key }) => key), ...watched];
     const nameKeys = rules.flatMap((rule) => rule.watchNames);
     if (surface === 'arguments') {
       return { keys: new Set(keys.map(foldCase)), nameKeys: new Set(nameKeys.map(foldCase)), ignore: [] };

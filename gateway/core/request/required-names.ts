@@ -23,10 +23,10 @@ export function requiredName(template: string, all: readonly Argument[]): string
     }
     parts.set(key, value);
   }
-  return fill(template, parts);
+  return fill(template, (name) => parts.get(name));
 }
 
 /** Puts values into a template. A variable with no value stays as it is. */
-export function fill(template: string, parts: ReadonlyMap<string, string>): string {
-  return template.replace(VARIABLE, (variable, name: string) => parts.get(name) ?? variable);
+export function fill(template: string, partOf: (name: string) => string | undefined): string {
+  return template.replace(VARIABLE, (variable, name: string) => partOf(name) ?? variable);
 }

@@ -21,7 +21,7 @@ export function policyView(file: string): PolicyView {
 function watchedKeys(rule: Rule, policy: Policy): RuleView['watch'] {
   const keys = rule.watch.map((entry) => {
     const note = noteOn(entry, rule);
-    return { key: entry.key, note, own: note !== '' || !policy.watch.includes(entry.key) };
+    return { key: entry.key, note, own: note !== '' || !policy.watch.some(({ key }) => key === entry.key) };
   });
   return [...keys, ...rule.watchNames.map((key) => ({ key, note: 'its member names', own: true }))];
 }

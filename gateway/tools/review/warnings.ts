@@ -20,7 +20,7 @@ export function checkPolicy(file: string): { policy: Policy; warnings: Problem[]
 }
 
 function* policyWarnings(policy: Policy): Iterable<Warning> {
-  const dropped = DEFAULT_WATCH.filter((key) => !policy.watch.includes(key));
+  const dropped = DEFAULT_WATCH.filter((key) => !policy.watch.some((entry) => entry.key === key));
   if (dropped.length > 0) yield [['watch'], `this list replaces the default, and leaves out ${dropped.join(', ')}`];
   yield* patternWarnings(policy.slice);
   for (const rule of rulesOf(policy)) {

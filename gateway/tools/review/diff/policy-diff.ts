@@ -47,7 +47,7 @@ function compareGeneral(before: Policy, after: Policy): Finding[] {
         narrows(`the class ${quote(name)} no longer counts in a token`),
       ),
     ],
-    watch: (old, now) => compareChecks(old.watch, now.watch, (key) => `watches ${quote(key)}`),
+    watch: (old, now) => compareChecks(old.watch, now.watch, ({ key }) => `watches ${quote(key)}`),
     guest: (_, { guest }) => [
       guest === undefined
         ? neutral('no class marks a guest any more')
@@ -81,7 +81,7 @@ function keysLostWithRules(before: Policy, after: Policy): Change[] {
     ...watchNames.map((key) => `checked for member names under ${quote(key)}`),
   ];
   const remaining = bySubject(after);
-  const checks = [...after.watch.map((key) => `watched for ${quote(key)}`), ...rulesOf(after).flatMap(keysOf)];
+  const checks = [...after.watch.map(({ key }) => `watched for ${quote(key)}`), ...rulesOf(after).flatMap(keysOf)];
   return [...bySubject(before)]
     .filter(([subject]) => !remaining.has(subject))
     .flatMap(([subject, rule]) => {
