@@ -1,9 +1,8 @@
 import type { Principal } from './access/principal.ts';
 import { allowed, type Denial } from './denial.ts';
 import type { Json } from './json.ts';
-import type { Permit } from './permit.ts';
+import type { Next } from './lookup.ts';
 import type { Rule } from './policy/policy.ts';
-import type { Verdict } from './verdict.ts';
 
 /** What a request asks for, as far as a denial, the log and the metrics need it. */
 export interface Asked {
@@ -19,8 +18,8 @@ export interface Asked {
 
 /** A request, read in the one way that the upstream can read it. */
 export interface Call extends Asked {
-  /** Gives leave to ask the upstream, or the gateway's own answer. Otherwise it throws a denial or a rejection. */
-  authorize(principal: Principal | Denial): Permit | Verdict;
+  /** Gives a look-up to make first, leave to ask the upstream, or the gateway's own answer. Otherwise it throws a denial or a rejection. */
+  authorize(principal: Principal | Denial): Next;
 }
 
 export function askedFor(name: string, targets: readonly { readonly rule: Rule }[]): Asked {
@@ -29,7 +28,7 @@ export function askedFor(name: string, targets: readonly { readonly rule: Rule }
 }
 
 /** A request that `read` refuses is a call too, so that its refusal has the name and the id that are known by then. */
-export function callOf(known: Asked, read: () => Asked & { decide(principal: Principal): Permit | Verdict }): Call {
+export function callOf(known: Asked, read: () => Asked & { decide(principal: Principal): Next }): Call {
   try {
     const reading = read();
     const { tool, ruleName, floorMs } = reading.tool === undefined ? known : reading;

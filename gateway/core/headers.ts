@@ -1,3 +1,5 @@
+import LinkHeader from 'http-link-header';
+
 export type ReceivedHeaders = Readonly<Record<string, string | string[] | undefined>>;
 export type Headers = Record<string, string>;
 
@@ -44,6 +46,18 @@ export class HeaderAllowlist {
     }
     return picked;
   }
+}
+
+/** For an answer that rows were taken out of: these headers would still tell of those rows. */
+export function withoutTotals({ etag, 'last-modified': modified, link, ...kept }: Headers): Headers {
+  const paging = new LinkHeader();
+  try {
+    for (const each of link ? LinkHeader.parse(link).refs : [])
+      if (/^(?:next|prev|first)$/i.test(each.rel)) paging.set(each);
+  } catch {
+    return kept;
+  }
+  return paging.refs.length > 0 ? { ...kept, link: paging.toString() } : kept;
 }
 
 function isMcpHeader(name: string): boolean {

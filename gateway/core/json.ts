@@ -132,13 +132,14 @@ function split(container: string): string[] {
   return parts;
 }
 
-function pastSpace(text: string, from: number): number {
+export function pastSpace(text: string, from: number): number {
   let at = from;
   while (at < text.length && text.charCodeAt(at) <= SPACE) at++;
   return at;
 }
 
-function endOfValue(text: string, start: number): number {
+/** Past the text's end if the value is cut off. */
+export function endOfValue(text: string, start: number): number {
   let depth = 0;
   let at = start;
   while (at < text.length) {
@@ -149,10 +150,10 @@ function endOfValue(text: string, start: number): number {
     else if ((code | BRACE_BIT) === OPEN_BRACE) depth++;
     at = code === QUOTE ? endOfString(text, at) : at + 1;
   }
-  return at;
+  return at + depth;
 }
 
-function endOfString(text: string, start: number): number {
+export function endOfString(text: string, start: number): number {
   let at = start + 1;
   while (at < text.length && text.charCodeAt(at) !== QUOTE) at += text.charCodeAt(at) === BACKSLASH ? 2 : 1;
   return at + 1;

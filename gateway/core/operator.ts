@@ -8,6 +8,7 @@ import { PLAIN, type Protocol } from './answer/protocol.ts';
 import { askedFor, type Call, callOf } from './call.ts';
 import { allowed, type Denial } from './denial.ts';
 import type { Json } from './json.ts';
+import { afterLookups } from './lookup.ts';
 import { issuePermit, type UpstreamRequest } from './permit.ts';
 import type { Policy } from './policy/policy.ts';
 import type { Rulebook } from './policy/rulebook.ts';
@@ -42,9 +43,10 @@ export function imaginedCall(rulebook: Rulebook, tool: string, given: Json): Cal
   const input = inputOf(rulebook.named('tool', tool), given);
   return callOf(askedFor(tool, input.targets), () => ({
     decide(principal) {
-      const decision = allowed(authorize(rulebook, principal, input));
       const request = { method: 'POST', path: '', headers: {}, body: undefined };
-      return issuePermit({ rulebook, principal, decision, request, protocol: () => PLAIN });
+      return afterLookups({ rulebook, principal }, allowed(authorize(rulebook, principal, input)), (decision) =>
+        issuePermit({ rulebook, principal, decision, request, protocol: () => PLAIN }),
+      );
     },
   }));
 }

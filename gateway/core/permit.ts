@@ -26,6 +26,8 @@ interface Terms {
   readonly request: UpstreamRequest;
   /** Set for a route that is not inspected. */
   readonly passthrough?: readonly Passthrough[];
+  /** It asks whose a row is, and is not the caller's own call. */
+  readonly isLookup?: boolean;
   /** How the answer that begins so is to be read. */
   protocol(head: AnswerHead): Protocol;
   /** Says that the exchange is over, and whether its request may have reached the upstream. */
@@ -45,6 +47,7 @@ export interface Permit extends Terms, Issued {}
  * @package
  */
 export function issuePermit(terms: Terms): Permit {
+  if (terms.decision.questions?.length) throw new Error('a look-up has not been made');
   return terms as Permit;
 }
 

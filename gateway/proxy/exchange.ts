@@ -2,6 +2,7 @@ import type { Principal } from '../core/access/principal.ts';
 import { Judge } from '../core/answer/judge.ts';
 import type { Call } from '../core/call.ts';
 import type { Denial } from '../core/denial.ts';
+import type { Next, OwnerCheck } from '../core/lookup.ts';
 import { confirm, isPermit, type Permit } from '../core/permit.ts';
 import type { Verdict } from '../core/verdict.ts';
 import type { Identity } from '../identity/principals.ts';
@@ -10,7 +11,7 @@ import type { Recorded } from './denial/denier.ts';
 import { accountOf, type FrontEnd, type Outcome } from './front-end.ts';
 import type { Parts } from './parts.ts';
 import { relayUnread } from './passthrough.ts';
-import { relayBytes, relayEvents } from './streams.ts';
+import { abortSoon, relayBytes, relayEvents } from './streams.ts';
 
 /**
  * The whole way of a request, for every command. The core makes each decision: a transport sends only a permit's
@@ -31,8 +32,21 @@ export async function exchange(
   async function record(verdict: Verdict): Promise<Verdict> {
     const violation = verdict.body?.violations[0];
     if (violation) shadowed = await denier.shadow(violation, account());
-    if (verdict.body?.isJson) observer.inspected(verdict.body.length);
+    if (verdict.body?.isJson) observer.inspected(verdict.body, call?.ruleName);
     return verdict;
+  }
+
+  async function lookUp(check: OwnerCheck, caller: Identity): Promise<Next> {
+    const sending = front.lifetime.owns(transport.send(check.lookup));
+    const answer = await sending.answer();
+    const lease = front.lifetime.lease(check.lookup.principal);
+    const next = await check.judge(
+      { ...answer, body: new HeldBody(answer.body, limits.responseBytes, lease) },
+      caller.principal,
+    );
+    lease.hold(0);
+    abortSoon(sending);
+    return next;
   }
 
   async function carry(permit: Permit, caller: Identity): Promise<void> {
@@ -64,7 +78,8 @@ export async function exchange(
     identity = await front.identify();
     call = await front.read(identity);
     principal = await identity.principal();
-    const decided = call.authorize(principal);
+    let decided = call.authorize(principal);
+    while ('lookup' in decided) decided = await lookUp(decided, identity);
     if (isPermit(decided)) await carry(decided, identity);
     else front.outlet.release(decided);
     return { ...account(), recorded: shadowed };

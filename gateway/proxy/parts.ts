@@ -1,5 +1,6 @@
 import type { Duplex } from 'node:stream';
 import { type Limits, metadataUrl, type Report, type Settings } from '../config/settings.ts';
+import type { Checked } from '../core/answer/checked.ts';
 import type { Answer } from '../core/answer/judge.ts';
 import type { Permit } from '../core/permit.ts';
 import type { Ledger } from '../store/ledger/ledger.ts';
@@ -34,7 +35,7 @@ export interface Sending {
 
 export interface Observer {
   recorded(record: Recorded, ruleName: string | undefined): void;
-  inspected(bytes: number): void;
+  inspected(body: Checked, ruleName: string | undefined): void;
 }
 
 /** What every exchange shares, whoever the caller is and whichever front end it came through. */

@@ -27,6 +27,11 @@ export interface Relay {
   record(verdict: Verdict): Promise<unknown>;
 }
 
+/** Some servers leave a stream open after its response. Most end it, and then their connection can be kept. */
+export function abortSoon(sending: Sending): NodeJS.Timeout {
+  return setTimeout(() => sending.abort(STOPPED), LINGER_MS).unref();
+}
+
 /**
  * Passes an event stream on, one checked event at a time. Headers are held back until a real message has passed
  * or a keep-alive is due, so that a denial after the upstream ran looks like one before it.
@@ -89,11 +94,10 @@ export async function relayEvents(relay: Relay, judge: Judge, answer: Answer, se
       for (const event of splitter.feed(chunk)) await pass(event);
       splitter.released();
       if (!awaitsResponse || protocol.awaited) continue;
-      // Some servers leave a stream open after its response. Most end it, and then their connection can be kept.
       if (stream === 'resumed') return;
       awaitsResponse = false;
       clearTimeout(timer);
-      timer = setTimeout(() => sending.abort(STOPPED), LINGER_MS);
+      timer = abortSoon(sending);
     }
     if (protocol.awaited && stream === 'call') throw new CutOff('the event stream ended before its response');
   }

@@ -1,4 +1,6 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
+import type { Checked } from '../core/answer/checked.ts';
+import type { Cause } from '../core/denial.ts';
 import { type Policy, rulesOf } from '../core/policy/policy.ts';
 import type { Recorded } from '../proxy/denial/denier.ts';
 import type { Outcome } from '../proxy/front-end.ts';
@@ -6,6 +8,7 @@ import type { Snapshot } from './snapshots.ts';
 
 /** The `tool` of a request for something that the policy does not name, or that was refused before it was read. */
 const OTHER = 'other';
+const LEAKS: readonly Cause[] = ['boundary-violation', 'foreign-row', 'foreign-resource'];
 const SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300];
 
 /** What is read at each scrape. */
@@ -23,6 +26,7 @@ export class Metrics {
   readonly #denials = this.#counter('denials', 'Denials and upstream failures: each has a ref.', 'tool', 'cause');
   readonly #violations = this.#counter('boundary_violations', 'Answers with a foreign stream.', 'tool', 'shadow');
   readonly #inspected = this.#counter('inspected_bytes', 'Bytes that passed the boundary check.');
+  readonly #dropped = this.#counter('dropped_rows', 'Foreign rows that "else: drop" took out.', 'tool');
   readonly #overran = this.#counter('denials_over_floor', 'Denials that were ready only after their floor.');
   readonly #reloads = this.#counter('policy_reloads', 'Attempts to load a changed policy.', 'result');
   readonly #duration = new Histogram({
@@ -58,12 +62,13 @@ export class Metrics {
 
   recorded({ cause, shadow, overran }: Recorded, tool = OTHER): void {
     if (!shadow) this.#denials.inc({ tool, cause });
-    if (cause === 'boundary-violation') this.#violations.inc({ tool, shadow: String(shadow) });
+    if (LEAKS.includes(cause)) this.#violations.inc({ tool, shadow: String(shadow) });
     if (overran && cause !== 'upstream-error') this.#overran.inc();
   }
 
-  inspected(bytes: number): void {
-    this.#inspected.inc(bytes);
+  inspected({ length, dropped }: Checked, tool = OTHER): void {
+    this.#inspected.inc(length);
+    if (dropped > 0) this.#dropped.inc({ tool }, dropped);
   }
 
   reload(result: 'ok' | 'failed'): void {

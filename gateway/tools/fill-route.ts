@@ -31,14 +31,6 @@ export function fillRoute(route: Route, values: Values): { path: string; rest: V
   return { problem: `${JSON.stringify(dropped)} does not fit the path: give every parameter of its part a value.` };
 }
 
-/** Arguments as a query or a form. An array becomes a repeated parameter. */
-export function encodePairs(values: Values): string {
-  const pairs = [...values].flatMap(([name, value]) =>
-    (value.isArray ? value.items : [value]).map((each): [string, string] => [name, each.scalar ?? each.raw]),
-  );
-  return new URLSearchParams(pairs).toString();
-}
-
 function needs(name: string): string {
   return `The path needs ${JSON.stringify(name)}: give it one string or number.`;
 }

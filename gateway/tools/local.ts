@@ -9,6 +9,7 @@ import type { Rule } from '../core/policy/policy.ts';
 import type { Route } from '../core/policy/route.ts';
 import type { Rulebook } from '../core/policy/rulebook.ts';
 import { Rejection } from '../core/rejection.ts';
+import { encodePairs } from '../core/request/arguments.ts';
 import type { Request } from '../core/request/request.ts';
 import { BODY_TYPES, routeCall } from '../core/request/route-call.ts';
 import type { Verdict } from '../core/verdict.ts';
@@ -21,7 +22,7 @@ import { exchange } from '../proxy/exchange.ts';
 import type { FrontEnd, Outcome, Outlet } from '../proxy/front-end.ts';
 import { Lifetime } from '../proxy/lifetime.ts';
 import { type Parts, type Sending, type Transport, UNOBSERVED } from '../proxy/parts.ts';
-import { encodePairs, fillRoute } from './fill-route.ts';
+import { fillRoute } from './fill-route.ts';
 
 /** How a command takes an answer. */
 export interface Listening {
@@ -35,6 +36,7 @@ export interface Exchanged extends Outcome {
   /** What went upstream, if anything did, and the status that came back. */
   readonly permit: Permit | undefined;
   readonly upstreamStatus: number | undefined;
+  readonly lookups: readonly Permit[];
 }
 
 /** The parts of a command that only tries calls. Its denials are no caller's, so they are not ledgered or padded. */
@@ -83,7 +85,9 @@ export class LocalGateway {
     };
     let permit: Permit | undefined;
     let sending: Sending | undefined;
+    const lookups: Permit[] = [];
     const send = (given: Permit) => {
+      if (given.isLookup && lookups.push(given)) return this.#parts.transport.send(given);
       [permit, sending] = [given, this.#parts.transport.send(given)];
       return sending;
     };
@@ -94,7 +98,7 @@ export class LocalGateway {
     listening.signal?.removeEventListener('abort', stop);
     stop();
     lifetime.free();
-    return { ...outcome, permit, upstreamStatus: sending?.status };
+    return { ...outcome, permit, lookups, upstreamStatus: sending?.status };
   }
 }
 

@@ -201,7 +201,7 @@ describe('body: form', () => {
   test('denies an operator', () => stopped(post('/form', 'slug[ne]=alpha'), 'argument-not-allowed'));
 
   test('takes an injected argument', async () => {
-    expect((await allowed(post('/search_form', 'q=a+b&project='))).received.body).toBe('q=a+b&project=alpha');
+    expect((await allowed(post('/search_form', 'q=a+b&project='))).received.body).toBe('project=alpha&q=a+b');
   });
 
   test('is the only body that its route takes, and no other route takes one', async () => {

@@ -232,10 +232,10 @@ foreign_argument: { slug: gamma }\r
       'x-stream-slice': '["alpha"]',
     });
     expect(received('form').map(({ body }) => body)).toEqual([
-      'q=a+b&q=c&project=alpha',
-      'q=a+b&q=c&project=beta',
-      'q=d&project=alpha',
-      'q=d&project=beta',
+      'project=alpha&q=a+b&q=c',
+      'project=beta&q=a+b&q=c',
+      'project=alpha&q=d',
+      'project=beta&q=d',
     ]);
     expect(received('by_id')[0].url).toBe('/by_id/007');
     expect(received('listed')[0].url).toBe('/listed?kind=pods');

@@ -9,7 +9,8 @@ import { Json } from '../../core/json.ts';
 import { bindingHolder } from '../../store/bindings/enrolment.ts';
 import { openBindingStore } from '../../store/bindings/open-store.ts';
 import { type Chain, chainsOf } from '../../tools/review/chains.ts';
-import { dryRun } from '../../tools/review/dry-run.ts';
+import { lookupName } from '../../tools/review/dry-run.ts';
+import { rehearse } from '../../tools/review/rehearse.ts';
 import { explained, issuerOption, subjectOption } from '../identity/flags.ts';
 import { branch, configOption, jsonOption, stream, withExample } from '../options.ts';
 import { printable, printJson } from '../output.ts';
@@ -33,6 +34,8 @@ interface Explanation {
   readonly advice?: string;
   readonly classes: readonly string[];
   readonly scopes: readonly string[];
+  /** The `owner` look-ups that were made. */
+  readonly lookups?: readonly string[];
   /** What the upstream would get. */
   readonly headers: Readonly<Record<string, string>>;
   readonly slice: readonly Chain[];
@@ -92,21 +95,30 @@ async function explain(options: ExplainOptions): Promise<Explanation> {
   );
   if (principal instanceof Denial) return { ...denied(principal), classes, scopes, slice: [] };
 
-  const { permit, denial } = await dryRun(rulebook, principal, options.tool, given);
+  const { permit, denial, lookups } = await rehearse(settings, { rulebook, principal, tool: options.tool, given });
   return {
     ...(denial ? denied(denial) : { decision: 'allow', headers: Object.fromEntries(permit?.decision.headers ?? []) }),
+    ...(lookups.length > 0 && { lookups: lookups.map(lookupName) }),
     classes: principal.classes,
     scopes,
     slice: chainsOf(principal.slice, grants.binding(issuer, subject)?.grants ?? [], grants.roles),
   };
 }
 
-function describe({ decision, cause, detail = {}, advice, classes, scopes, headers, slice }: Explanation): string[] {
+function describe(explanation: Explanation): string[] {
+  const { decision, cause, detail = {}, advice, lookups, classes, scopes, headers, slice } = explanation;
   const fields = (values: object) =>
     Object.entries(values).flatMap(([key, value]) => (value ? `  ${key}: ${value}` : []));
   return [
     cause ? `${decision}: ${cause}` : decision,
-    ...fields({ ...detail, advice, classes: classes.join(' '), scope: scopes.join(', then '), ...headers }),
+    ...fields({
+      ...detail,
+      advice,
+      'looked up': lookups?.join(', '),
+      classes: classes.join(' '),
+      scope: scopes.join(', then '),
+      ...headers,
+    }),
     slice.length > 0 ? 'slice:' : 'slice: empty',
     ...slice.flatMap((chain) => [
       `  ${formatGrant(chain)}`,

@@ -3,6 +3,7 @@ import { Json } from '../json.ts';
 import type { Member } from '../scanner/outline.ts';
 import type { Inspection } from './inspection.ts';
 import { JsonCheck } from './json-check.ts';
+import { narrowRows, type Payloads } from './rows.ts';
 
 export type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
 
@@ -12,7 +13,7 @@ export type Change = readonly [Member, Json];
 /** The keys that the gateway reads in the first two levels of a message. The rest of it is never parsed. */
 const PROTOCOL_KEYS = [
   ...(['id', 'method', 'params', 'result', 'error', 'message', '_meta', 'resultType', 'cacheScope'] as const),
-  ...(['isError', 'content', 'contents', 'completion', 'uri', 'requestState', 'inputRequests'] as const),
+  ...(['isError', 'content', 'contents', 'messages', 'completion', 'uri', 'requestState', 'inputRequests'] as const),
   ...(['task', 'taskId', 'statusMessage', 'notifications', 'requestedSchema'] as const),
   ...(['tools', 'prompts', 'resources', 'resourceTemplates', 'tasks'] as const),
 ];
@@ -27,17 +28,20 @@ export class Checked {
   readonly isJson: boolean;
   /** What the check found, when the tool is in `shadow` and the bytes leave in spite of it. */
   readonly violations: readonly Denial[];
+  /** How many rows `each` took out. */
+  readonly dropped: number;
   /** Members of the document, if it is one JSON object. */
   readonly outline: readonly Member[] | undefined;
 
   private constructor(
     chunks: readonly Buffer[],
-    found: Partial<Pick<Checked, 'isJson' | 'violations' | 'outline'>> = {},
+    found: Partial<Pick<Checked, 'isJson' | 'violations' | 'dropped' | 'outline'>> = {},
   ) {
     this.chunks = chunks;
     this.length = chunks.reduce((sum, chunk) => sum + chunk.length, 0);
     this.isJson = found.isJson ?? false;
     this.violations = found.violations ?? [];
+    this.dropped = found.dropped ?? 0;
     this.outline = found.outline;
   }
 
@@ -56,6 +60,29 @@ export class Checked {
     }
     for (const check of checks) refuseOn(await check.end());
     return new Checked(chunks, { isJson: true, violations, outline: checks[0]?.outline() });
+  }
+
+  /** Holds the rows of a successful answer to `each`, and then runs the boundary check on what is left. */
+  static narrowed(source: Chunks, inspection: Inspection, payloads: Payloads, status: number): Promise<Checked> {
+    const hasRows = inspection.rows.length > 0 && status < 300;
+    return hasRows
+      ? Checked.#narrowed(source, inspection, payloads)
+      : Checked.json(source, inspection, payloads === 'lines');
+  }
+
+  static async #narrowed(source: Chunks, inspection: Inspection, payloads: Payloads): Promise<Checked> {
+    const whole: Buffer[] = [];
+    for await (const chunk of source) whole.push(chunk);
+    let [chunks, dropped]: [readonly Buffer[], number] = [whole, 0];
+    const violations: Denial[] = [];
+    for (const { each, shadow } of inspection.rows) {
+      const narrowed = await narrowRows(chunks, payloads, each, inspection.principal.slice);
+      if (!shadow) refuseOn(narrowed.violations[0]);
+      violations.push(...narrowed.violations);
+      [chunks, dropped] = [narrowed.chunks, dropped + narrowed.dropped];
+    }
+    const checked = await Checked.json(chunks, inspection, payloads === 'lines');
+    return new Checked(chunks, { ...checked, dropped, violations: [...violations, ...checked.violations] });
   }
 
   /** Bytes that are not walked: none at all, or those of an opaque tool or for a caller who holds every row. */
@@ -106,8 +133,8 @@ export class Checked {
       chunks.push(...this.#between(copied, start), Buffer.from(value.raw));
       copied = end;
     }
-    const { isJson, violations } = this;
-    return new Checked(chunks.concat(this.#between(copied, this.length)), { isJson, violations });
+    const { isJson, violations, dropped } = this;
+    return new Checked(chunks.concat(this.#between(copied, this.length)), { isJson, violations, dropped });
   }
 
   #between(start: number, end: number): Buffer[] {

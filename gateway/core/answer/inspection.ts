@@ -1,4 +1,5 @@
 import type { Principal } from '../access/principal.ts';
+import type { Rule } from '../policy/policy.ts';
 import type { Rulebook } from '../policy/rulebook.ts';
 import type { Claim } from '../request/authorize.ts';
 import type { WalkRules } from '../walker/options.ts';
@@ -9,6 +10,8 @@ export interface Inspection {
   readonly principal: Principal;
   /** One for each rule that the request fell under. The answer must pass them all. */
   readonly walks: readonly { readonly rules: WalkRules; readonly shadow: boolean }[];
+  /** The same rules, where they have `each`. */
+  readonly rows: readonly Pick<Rule, 'each' | 'shadow'>[];
   /** The caller holds `*` with no scope, so no row is foreign. */
   readonly unrestricted: boolean;
   /** A body that is not JSON, or a redirect, may leave. */
@@ -34,6 +37,7 @@ export function inspectionOf(
       rulebook,
       principal,
       walks: SYNTAX_ONLY,
+      rows: [],
       unrestricted: true,
       opaque: true,
       notFound: { statuses: [], errorTexts: [] },
@@ -46,6 +50,7 @@ export function inspectionOf(
       uses.length > 0
         ? uses.map((use) => ({ rules: watchlists.for(use, surface), shadow: use.rule.shadow }))
         : [{ rules: watchlists.for(undefined, surface), shadow: false }],
+    rows: uses.flatMap(({ rule }) => (rule.each.length > 0 ? rule : [])),
     unrestricted: false,
     opaque: uses.length > 0 && uses.every(({ rule }) => rule.opaque),
     notFound:

@@ -1,6 +1,6 @@
 import type { Principal } from '../access/principal.ts';
 import { Denial, UpstreamFailure } from '../denial.ts';
-import type { Headers, ReceivedHeaders } from '../headers.ts';
+import { type Headers, type ReceivedHeaders, withoutTotals } from '../headers.ts';
 import type { Permit } from '../permit.ts';
 import { type EventVerdict, issueVerdict, type Verdict } from '../verdict.ts';
 import { Checked, type Chunks } from './checked.ts';
@@ -53,6 +53,9 @@ export class Judge {
   async whole(principal: Principal, source: Chunks): Promise<Verdict> {
     const { inspection, media, opaque } = this.#read(principal);
     const { status } = this.#head;
+    if (media === 'other' && status < 300 && inspection.rows.length > 0 && this.protocol.otherBodies !== 'dropped') {
+      throw new Denial('rows-not-found', { reason: 'the answer is not JSON' });
+    }
     const body = await (media === 'other'
       ? this.#otherBody(source, opaque)
       : this.protocol.body(source, inspection, { lines: media === 'json-lines', status }));
@@ -113,7 +116,9 @@ export class Judge {
 
   #headers(): Headers {
     const list = this.#reading?.opaque ? 'opaque-response' : 'response';
-    return Object.assign(this.#permit.rulebook.crossing(list, this.#head.headers), this.protocol.headers);
+    const headers = this.#permit.rulebook.crossing(list, this.#head.headers);
+    const drops = this.#reading?.inspection.rows.some(({ each }) => each.some(({ drop }) => drop));
+    return Object.assign(drops ? withoutTotals(headers) : headers, this.protocol.headers);
   }
 
   async #otherBody(source: Chunks, opaque: boolean): Promise<Checked> {

@@ -40,8 +40,8 @@ export const PLAIN: Protocol = {
   hides: (status, { unrestricted, notFound }) =>
     !unrestricted && (TELLING_STATUSES.includes(status) || notFound.statuses.includes(status)),
 
-  async body(source, inspection, { lines }) {
-    const body = await Checked.json(source, inspection, lines);
+  async body(source, inspection, { lines, status }) {
+    const body = await Checked.narrowed(source, inspection, lines ? 'lines' : 'body', status);
     hideNotFound(body, inspection);
     return body;
   },
@@ -49,7 +49,9 @@ export const PLAIN: Protocol = {
   async event({ data, ...fields }, inspection) {
     if (!data) return fields;
     if (inspection.unrestricted) return { ...fields, body: Checked.opaque(data, inspection) };
-    const body = await (inspection.opaque ? Checked.text(data, inspection) : Checked.json(data, inspection));
+    const body = await (inspection.opaque
+      ? Checked.text(data, inspection)
+      : Checked.narrowed(data, inspection, 'body', 200));
     hideNotFound(body, inspection);
     return { ...fields, body };
   },

@@ -4,6 +4,7 @@ import { type Call, callOf } from '../call.ts';
 import { allowed, Denial } from '../denial.ts';
 import { type Headers, JSON_TYPE } from '../headers.ts';
 import type { Json } from '../json.ts';
+import { afterLookups, type Next } from '../lookup.ts';
 import { issuePermit, type Permit } from '../permit.ts';
 import type { Rulebook } from '../policy/rulebook.ts';
 import { admit, type Decision, NO_CALL } from '../request/authorize.ts';
@@ -14,8 +15,9 @@ import { InFlight } from './in-flight.ts';
 import { LISTS } from './lists.ts';
 import { type ClientMessage, PROTOCOL_VERSION, readMessage, requireWellFormed } from './message.ts';
 import { askedBy, type Decided, readerOf } from './methods.ts';
-import { encodeHeaderValue, mirroredName } from './mirrored-headers.ts';
+import { encodeHeaderValue, mirrorArgument, mirroredName } from './mirrored-headers.ts';
 import { McpProtocol } from './protocol.ts';
+import { withoutRoots } from './roots.ts';
 import { admitSideInput } from './side-input.ts';
 
 const RECENT_TASK_CHARACTERS = 8 * 1024 * 1024;
@@ -75,22 +77,30 @@ function post(message: ClientMessage, { headers }: Request, open: () => McpReque
   });
 }
 
-function permitMessage(
-  context: McpRequest,
-  principal: Principal,
-  message: ClientMessage,
-  decided: Decided,
-): Permit | Verdict {
+function permitMessage(context: McpRequest, principal: Principal, message: ClientMessage, decided: Decided): Next {
+  const { rulebook, handles } = context;
   const { id, method = '' } = message;
-  const { decision, about = '' } = decided;
   const list = LISTS.get(method);
-  if (id && list?.isEmpty(context.rulebook.policy)) return emptyList(message.json, id, list.key);
+  if (id && list?.isEmpty(rulebook.policy)) return emptyList(message.json, id, list.key);
+  if (method === 'notifications/roots/list_changed' && !rulebook.policy.roots) return ownVerdict(202, '');
 
-  const json = withUpstreamIds(admitSideInput(context, principal, message, decided), message, context.handles);
+  const admitted = admitSideInput(context, principal, message, decided);
+  const json = withUpstreamIds(rulebook.policy.roots ? admitted : withoutRoots(admitted), message, handles);
   const headers = requestHeaders(context);
   headers['content-type'] = JSON_TYPE;
-  if (headers['mcp-method'] ?? headers['mcp-name']) mirrorChanges(headers, method, json, decision);
-  return permit(context, principal, decision, { id, method, claim: decision, about }, headers, json.raw);
+  mirrorChanges(headers, method, json, decided.decision);
+  const isStateless = json.get('params', '_meta', PROTOCOL_VERSION) !== undefined;
+  const mcp = { session: handles.session, revision: headers['mcp-protocol-version'], isStateless };
+  return afterLookups({ rulebook, principal, mcp }, decided.decision, (decision) =>
+    permit(
+      context,
+      principal,
+      decision,
+      { id, method, claim: decision, about: decided.about ?? '' },
+      headers,
+      json.raw,
+    ),
+  );
 }
 
 /** A GET opens a stream or takes one up again, and a DELETE ends the session. */
@@ -154,8 +164,8 @@ function mirrorChanges(headers: Headers, method: string, json: Json, { uses, inj
   const name = headers['mcp-name'] && mirroredName(method, json.get('params'));
   if (name) headers['mcp-name'] = encodeHeaderValue(name);
   for (const { inject = '' } of injected ? uses.map(({ rule }) => rule) : []) {
-    const value = json.get('params', 'arguments', inject)?.string;
-    if (value && /^[\w-]+$/.test(inject)) headers[`mcp-param-${inject.toLowerCase()}`] = encodeHeaderValue(value);
+    const isMirrored = headers['mcp-method'] ?? headers['mcp-name'] ?? headers[`mcp-param-${inject.toLowerCase()}`];
+    if (isMirrored) mirrorArgument(headers, inject, json.get('params', 'arguments', inject)?.scalar);
   }
 }
 

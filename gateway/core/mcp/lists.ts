@@ -6,6 +6,7 @@ import { pathProblem } from '../policy/path-safety.ts';
 import type { Policy, Rule } from '../policy/policy.ts';
 import type { Rulebook } from '../policy/rulebook.ts';
 import type { Use } from '../policy/watchlists.ts';
+import { isAccepted } from '../request/accepts.ts';
 import { admit, authorize, inputOf } from '../request/authorize.ts';
 import { filterSchema } from './schema-filter.ts';
 import { Suggestions } from './suggestions.ts';
@@ -76,6 +77,20 @@ function byName(kind: Rule['kind'], nameKey: string): List['show'] {
     const uses = rulebook.named(kind, entry.get(nameKey)?.string ?? '').map(({ rule }) => ({ rule, waived: [] }));
     const [use] = uses;
     if (!use || admit(rulebook, principal, { uses, named: [] }) instanceof Denial) return undefined;
-    return entry.map((value, key) => (SCHEMAS.includes(key) ? shownSchema(value, rulebook, principal, use) : value));
+    const takes = (name: string | undefined) => uses.every(({ rule }) => isAccepted(rule, name ?? ''));
+    return entry.map((value, key) => {
+      // A prompt lists its arguments by name.
+      if (key === 'arguments' && value.isArray)
+        return value.map((each) => (takes(each.get('name')?.string) ? each : undefined));
+      if (!SCHEMAS.includes(key)) return value;
+      return shownSchema(key === 'inputSchema' ? withOnly(takes, value) : value, rulebook, principal, use);
+    });
   };
+}
+
+function withOnly(takes: (name: string | undefined) => boolean, schema: Json): Json {
+  return schema.map((value, keyword) => {
+    if (keyword === 'properties') return value.map((each, name) => (takes(name) ? each : undefined));
+    return keyword === 'required' ? value.map((name) => (takes(name.string) ? name : undefined)) : value;
+  });
 }

@@ -8,6 +8,8 @@ import { decodeHeaderValue, mirroredName } from './mirrored-headers.ts';
 export const RELATED_TASK = 'io.modelcontextprotocol/related-task';
 export const PROTOCOL_VERSION = 'io.modelcontextprotocol/protocolVersion';
 
+export const CLIENT_CAPABILITIES = 'io.modelcontextprotocol/clientCapabilities';
+
 const MAX_ID_LENGTH = 1024;
 
 /** A request or notification of the client's or, with no `method`, its response to the server. */
@@ -21,16 +23,19 @@ export interface ClientMessage {
 /** The keys that the gateway reads, by their loose spelling, each with those that it reads inside. */
 type Shape = ReadonlyMap<string, { readonly key: string; readonly inner?: Shape }>;
 
-const META = { _meta: shape([], { [RELATED_TASK]: shape(['taskId']) }) };
+const META = { _meta: shape([CLIENT_CAPABILITIES], { [RELATED_TASK]: shape(['taskId']) }) };
 const MESSAGE = shape(['jsonrpc', 'id', 'method', 'error'], {
   result: shape(['action', 'content'], META),
-  params: shape(['name', 'arguments', 'uri', 'task', 'taskId', 'requestId', 'requestState', 'inputResponses'], {
-    ...META,
-    ref: shape(['type', 'name', 'uri']),
-    argument: shape(['name', 'value']),
-    context: shape(['arguments']),
-    notifications: shape(['resourceSubscriptions', 'taskIds']),
-  }),
+  params: shape(
+    ['name', 'arguments', 'uri', 'task', 'taskId', 'requestId', 'requestState', 'inputResponses', 'capabilities'],
+    {
+      ...META,
+      ref: shape(['type', 'name', 'uri']),
+      argument: shape(['name', 'value']),
+      context: shape(['arguments']),
+      notifications: shape(['resourceSubscriptions', 'taskIds']),
+    },
+  ),
 });
 
 /** Reads one JSON-RPC message that the upstream cannot take for another, as far as its id. */
@@ -70,7 +75,7 @@ function requireAgreement(title: string, value: string | undefined, inBody: stri
 }
 
 /** Go's decoders ignore letter case, and Python's models also take `request_state` for `requestState`. */
-function loosely(key: string): string {
+export function loosely(key: string): string {
   return foldCase(key).replace(/(?<=.)[_-]/g, '');
 }
 

@@ -22,6 +22,7 @@ import { variablesOf } from '../request/required-names.ts';
 import type { McpRequest } from './call.ts';
 import { AS_TASK } from './handles.ts';
 import { LISTS } from './lists.ts';
+import { sideInput } from './side-input.ts';
 import { Suggestions } from './suggestions.ts';
 
 /** A message that may go upstream. */
@@ -74,13 +75,15 @@ function lifecycle(json: Json, { rulebook }: McpRequest): ReturnType<Reader> {
 }
 
 function named(kind: 'tool' | 'prompt'): Reader {
-  return (json, { rulebook }) => {
+  return (json, { rulebook, request }) => {
     const name = requireString(json, 'params', 'name');
     const input = inputOf(rulebook.named(kind, name), optionalObject(json, 'params', 'arguments'));
     return {
       asked: askedFor(name, input.targets),
       decide(principal) {
-        const decision = allowed(authorize(rulebook, principal, input));
+        const asks = input.targets.some(({ rule }) => rule.owner.length > 0);
+        const beside = asks ? sideInput(json, request.headers).map((each) => ({ ...each, aside: true })) : [];
+        const decision = allowed(authorize(rulebook, principal, { ...input, beside }));
         const injected = decision.injected && Json.object(decision.injected.map((each) => [each.name, each.value]));
         const about = json.get('params', 'task')?.isObject ? AS_TASK : '';
         return { decision, json: injected ? json.with(['params', 'arguments'], injected) : json, about };

@@ -24,6 +24,13 @@ export function mirroredHeaders(method: string, params: Json, inputSchema: Json 
   };
 }
 
+/** Repeats an argument that the gateway wrote, for a server whose `x-mcp-header` has the argument's name. */
+export function mirrorArgument(headers: Headers, name: string, value: string | undefined): void {
+  const header = `mcp-param-${name.toLowerCase()}`;
+  if (value && /^[\w-]+$/.test(name)) headers[header] = encodeHeaderValue(value);
+  else delete headers[header];
+}
+
 /** What `Mcp-Name` repeats. */
 export function mirroredName(method: string | undefined, params: Json | undefined): string | undefined {
   return params?.get(method?.startsWith('resources/') ? 'uri' : method?.startsWith('tasks/') ? 'taskId' : 'name')

@@ -4,16 +4,16 @@ import { type Inspection, inspectionOf } from '../answer/inspection.ts';
 import { notFoundText } from '../answer/not-found.ts';
 import { Denial } from '../denial.ts';
 import { Json } from '../json.ts';
-import { pathProblem } from '../policy/path-safety.ts';
 import type { Rulebook } from '../policy/rulebook.ts';
 import { admit } from '../request/authorize.ts';
+import { foreignResource } from './embedded.ts';
 import { AS_TASK, type Handles, type Pending } from './handles.ts';
 import { mayRead, shownCompletion, shownSchema } from './lists.ts';
 import { RELATED_TASK } from './message.ts';
 import { Suggestions } from './suggestions.ts';
 
 const PRIVATE = Json.of('private');
-const CALLS = new Set(['tools/call', 'prompts/get', 'resources/read']);
+export const CALLS = new Set(['tools/call', 'prompts/get', 'resources/read']);
 
 /** Works out what changes in one checked message of the server's: only ever fields of the protocol. */
 export class ProtocolFields {
@@ -45,7 +45,6 @@ export class ProtocolFields {
       this.#change('result', 'taskId', () => mint(Json.of(about)));
     }
     const isRestricted = !this.#principal.slice.coversEverything('read');
-    if (method === 'resources/read' && isRestricted) this.#refuseForeignContents();
     if (method === 'completion/complete' && isRestricted) {
       const suggestions = new Suggestions(this.#rulebook, this.#principal.slice, claim.uses[0]);
       this.#change('result', 'completion', (completion) => shownCompletion(completion, about, suggestions));
@@ -66,7 +65,7 @@ export class ProtocolFields {
       if (!mayRead(rulebook, this.#principal, this.#message.member('params', 'uri'))) return undefined;
     } else if (method?.startsWith('notifications/tasks')) {
       const sealed = this.#knownTask(this.#message.member('params', 'taskId'));
-      if (!sealed || this.#saysNotFound(sealed)) return undefined;
+      if (!sealed || this.#needsPolling(sealed)) return undefined;
       this.#change('params', 'taskId', () => sealed);
       this.#change('params', 'inputRequests', (requests) => this.#withShownForms(requests));
     } else if (method === 'notifications/subscriptions/acknowledged') {
@@ -96,23 +95,13 @@ export class ProtocolFields {
     return admit(this.#rulebook, this.#principal, claim) instanceof Denial ? undefined : Json.of(sealed);
   }
 
-  /** The caller learns of it by polling, and is then denied. */
-  #saysNotFound(task: Json): boolean {
+  /** An outcome that its call's rule would refuse or narrow. The caller learns of it by polling. */
+  #needsPolling(task: Json): boolean {
     const { claim } = this.#handles.openTask(task.string ?? '');
-    const { notFound } = inspectionOf(this.#rulebook, this.#principal, claim, 'message');
-    return notFoundText(this.#message, 'params', notFound.errorTexts) !== undefined;
-  }
-
-  /** One read may give several resources. Those that the policy knows must each be readable. */
-  #refuseForeignContents(): void {
-    const rulebook = this.#rulebook;
-    for (const [index, content] of this.#message.member('result', 'contents')?.items.entries() ?? []) {
-      const uri = content.get('uri');
-      const isKnown = uri?.string !== undefined && !pathProblem(uri.string) && rulebook.resource(uri.string).length > 0;
-      if (isKnown && !mayRead(rulebook, this.#principal, uri)) {
-        throw new Denial('boundary-violation', { key: 'uri', path: `/result/contents/${index}/uri`, slug: uri.string });
-      }
-    }
+    const inspection = inspectionOf(this.#rulebook, this.#principal, claim, 'message');
+    if (inspection.rows.length > 0 && this.#message.locate('params', 'result')) return true;
+    const refusal = notFoundText(this.#message, 'params', inspection.notFound.errorTexts);
+    return (refusal ?? foreignResource(this.#message, 'params', inspection)) !== undefined;
   }
 
   #withSealedTask(meta: Json): Json {

@@ -10,10 +10,11 @@ import type { Headers } from '../headers.ts';
 import type { Json } from '../json.ts';
 import { OLD_TRANSPORT } from '../rejection.ts';
 import type { CheckedEvent } from '../verdict.ts';
+import { foreignResource } from './embedded.ts';
 import type { Handles, Pending } from './handles.ts';
 import { LISTS, withoutSchemas } from './lists.ts';
 import { idKey } from './message.ts';
-import { ProtocolFields } from './protocol-fields.ts';
+import { CALLS, ProtocolFields } from './protocol-fields.ts';
 
 /** Clients tell the server's revision, and that their session is gone, from these. */
 const TRANSPORT_STATUSES = [400, 404, 405];
@@ -60,7 +61,7 @@ export class McpProtocol implements Protocol {
   }
 
   async body(source: Chunks, inspection: Inspection, { status }: { status: number }): Promise<Checked> {
-    const { message, changes } = await this.#check(source, inspection);
+    const { message, changes } = await this.#check(source, inspection, status);
     if (message.length === 0 || (status >= 400 && !message.outline)) return message;
     // An error that the transport made up need not carry the request's id.
     const rewritten = this.#rewrite(message, changes, inspection, status < 400);
@@ -92,10 +93,11 @@ export class McpProtocol implements Protocol {
   }
 
   /** The boundary check. A list is filtered first: what the caller may not use is no violation. */
-  async #check(source: Chunks, inspection: Inspection): Promise<{ message: Checked; changes: Change[] }> {
+  async #check(source: Chunks, inspection: Inspection, status = 200): Promise<{ message: Checked; changes: Change[] }> {
     const { pending } = this.#sent;
     const list = LISTS.get(pending.method);
-    if (!list) return { message: await Checked.json(source, inspection), changes: [] };
+    const payloads = CALLS.has(pending.method) || pending.method === 'tasks/result' ? 'result' : 'message';
+    if (!list) return { message: await Checked.narrowed(source, inspection, payloads, status), changes: [] };
 
     const whole = await Checked.json(source, { ...inspection, walks: SYNTAX_ONLY });
     const member = whole.locate('result', list.key);
@@ -123,6 +125,8 @@ export class McpProtocol implements Protocol {
       else if (ownsId) throw new Denial('response-unreadable', { reason: 'it is the response to another request' });
     }
     hideNotFound(message, inspection);
+    const foreign = foreignResource(message, 'result', inspection);
+    if (foreign) throw foreign;
     return message.replacing([...changes, ...fields.ofResponse()]);
   }
 

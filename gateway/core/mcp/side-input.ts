@@ -27,7 +27,7 @@ export function admitSideInput(
   { decision, json }: Decided,
 ): Json {
   const { rulebook, request, handles } = context;
-  const input = [...formAnswers(json), ...mirroredArguments(request.headers)];
+  const input = sideInput(json, request.headers);
   if (input.length > 0) {
     for (const use of decision.uses.length > 0 ? decision.uses : [undefined]) {
       allowed(checkInput(rulebook, principal, use, input));
@@ -53,6 +53,10 @@ export function admitSideInput(
   // A client may run tasks too, and name those in its responses and notifications.
   if (!id && !handles.isTask(task)) return sent.with(path, undefined);
   return sent.with([...path, 'taskId'], admitted(handles.openTask(task)));
+}
+
+export function sideInput(json: Json, headers: ReceivedHeaders): Argument[] {
+  return [...formAnswers(json), ...mirroredArguments(headers)];
 }
 
 /** The part of a rule that this input bears on. */

@@ -21,7 +21,10 @@ export class Suggestions {
     const sides = [watchlists.for(use, 'arguments'), watchlists.for(use, 'body')];
     const both = (pick: (rules: WalkRules) => ReadonlySet<string>) =>
       new Set(sides.flatMap((side) => [...pick(side)].map(foldCase)));
-    this.#rules = { keys: both(({ keys }) => keys), nameKeys: both(({ nameKeys }) => nameKeys), ignore: [] };
+    const likes = new Map(
+      sides.toReversed().flatMap((side) => Array.from(side.likes ?? [], ([key, all]) => [foldCase(key), all] as const)),
+    );
+    this.#rules = { keys: both(({ keys }) => keys), nameKeys: both(({ nameKeys }) => nameKeys), ignore: [], likes };
     this.#templates = use?.rule.require ?? [];
   }
 
@@ -44,6 +47,7 @@ export class Suggestions {
       rules: this.#rules,
       maxDepth: this.#maxDepth,
       side: 'arguments',
+      covers: (name) => this.holds(name),
       onName: (slug) => (this.holds(slug) ? undefined : new Denial('boundary-violation')),
     });
     return !denial && this.#isOwnPart(key, value);

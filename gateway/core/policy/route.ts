@@ -1,4 +1,4 @@
-import { type MatchOptions, match, type ParseOptions } from 'path-to-regexp';
+import { type MatchOptions, match, type ParseOptions, pathToRegexp } from 'path-to-regexp';
 import { decoded, decodedParameters, firstLooseMatch, type Matcher, withoutNeedlessEscapes } from './escapes.ts';
 import { readingsOf } from './path-safety.ts';
 
@@ -9,6 +9,8 @@ export interface Route {
   readonly text: string;
   readonly method: string;
   readonly path: string;
+  /** The parameters that take one segment. */
+  readonly segments: readonly string[];
   /** Matches the path exactly as the policy spells it. */
   readonly match: Matcher;
   /** Matches as a lenient server would: in any case, with or without a trailing slash or needless escapes. */
@@ -29,7 +31,15 @@ export function compileRoute(text: string): Route | { readonly problem: string }
   if (decoded(path) === undefined) return { problem: 'it holds a bad percent escape: write "%" as "%25"' };
   try {
     const exact = matcher(path, { sensitive: true, trailing: false, encodePath: asSent });
-    return { text, method, path, match: exact, matchLoosely: firstLooseMatch(readingsOf(path).flatMap(looseMatchers)) };
+    const segments = pathToRegexp(path).keys.flatMap(({ type, name }) => (type === 'param' ? name : []));
+    return {
+      text,
+      method,
+      path,
+      segments,
+      match: exact,
+      matchLoosely: firstLooseMatch(readingsOf(path).flatMap(looseMatchers)),
+    };
   } catch (error) {
     return { problem: (error as Error).message.replace(/; visit .*/, '') };
   }

@@ -65,9 +65,9 @@ export class Rulebook {
   }
 
   /** The rules for a safe URI: those it matches exactly, then any that a lenient server might serve instead. */
-  resource(uri: string): Target[] {
+  resource(uri: string, how: 'exactly' | 'loosely' = 'exactly'): Target[] {
     const candidates = this.#resources.candidates(uri).map(({ template, rule }) => ({ pattern: template, rule }));
-    return targets(candidates, uri);
+    return targets(candidates, uri, how);
   }
 
   /** The same for a plain route's safe path. */
@@ -86,7 +86,11 @@ export class Rulebook {
   /** The passthrough entries for a safe path. There are none if a server might take it for anything inspected. */
   passthrough(method: string, path: string): Passthrough[] {
     const passthrough = this.#passthrough.candidates(path);
-    if (!passthrough.some(({ route }) => route.method === method && route.match(path))) return [];
+    const matches = ({ route }: Passthrough) => {
+      const parameters = route.method === method && route.match(path);
+      return parameters && !pathArguments(parameters, route.segments).some(({ isSlashed }) => isSlashed);
+    };
+    if (!passthrough.some(matches)) return [];
     const readings = readingsOf(path);
     const resembles = ({ route }: Pick<Passthrough, 'route'>) =>
       mayHandle(route, method) && readings.some((reading) => route.matchLoosely(reading));
@@ -105,15 +109,15 @@ function mayHandle(route: Route, method: string): boolean {
   return route.method === method || route.method === handledAs(method);
 }
 
-type Pattern = Pick<Route, 'match' | 'matchLoosely'>;
+type Pattern = Pick<Route, 'match' | 'matchLoosely'> & Partial<Pick<Route, 'segments'>>;
 
-function targets(candidates: readonly { pattern: Pattern; rule: Rule }[], text: string): Target[] {
+function targets(candidates: readonly { pattern: Pattern; rule: Rule }[], text: string, how = 'exactly'): Target[] {
   const exact: Target[] = [];
   const loose: Target[] = [];
   const readings = readingsOf(text);
   for (const { pattern, rule } of candidates) {
     const parameters = pattern.match(text);
-    if (parameters) exact.push({ rule, parameters: pathArguments(parameters) });
+    if (parameters) exact.push({ rule, parameters: pathArguments(parameters, pattern.segments) });
     const found = parameters ? [parameters] : [];
     for (const reading of readings) {
       const others = pattern.matchLoosely(reading);
@@ -122,5 +126,5 @@ function targets(candidates: readonly { pattern: Pattern; rule: Rule }[], text: 
       loose.push({ rule, parameters: pathArguments(others) });
     }
   }
-  return exact.length > 0 ? [...exact, ...loose] : [];
+  return exact.length > 0 || how === 'loosely' ? [...exact, ...loose] : [];
 }

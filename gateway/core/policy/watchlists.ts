@@ -1,5 +1,5 @@
 import { foldCase } from '../fold-case.ts';
-import type { WalkRules } from '../walker/options.ts';
+import { AND_BELOW, type WalkRules } from '../walker/options.ts';
 import { type Policy, type Rule, rulesOf } from './policy.ts';
 
 /** A rule as it applies to one call: `waived` holds the indexes of its `watch` entries whose `unless` was met. */
@@ -63,25 +63,39 @@ export class Watchlists {
   #compile(use: Use | undefined, surface: Surface): WalkRules {
     const rules = use ? [use.rule] : rulesOf(this.#policy);
     const otherSide = surface === 'arguments' ? 'response' : 'arguments';
-    const watched = rules
-      .flatMap((rule) => rule.watch.filter((entry, index) => !(entry.unless && use?.waived.includes(index))))
-      .filter((entry) => entry.in !== otherSide)
-      .map((entry) => entry.key);
-    const keys = use ? watched : [...this.#policy.watch.map(({ key }) => key), ...watched];
-    const nameKeys = rules.flatMap((rule) => rule.watchNames);
-    if (surface === 'arguments') {
-      return { keys: new Set(keys.map(foldCase)), nameKeys: new Set(nameKeys.map(foldCase)), ignore: [] };
+    const own = rules.flatMap((rule) =>
+      rule.watch.filter((entry, index) => !(entry.unless && use?.waived.includes(index))),
+    );
+    const spelled = surface === 'arguments' ? foldCase : (key: string) => key;
+    const watched = (use ? own : [...this.#policy.watch, ...own]).filter((entry) => entry.in !== otherSide);
+    const keys = new Set(watched.map(({ key }) => spelled(key)));
+    const nameKeys = new Set(rules.flatMap((rule) => rule.watchNames).map(spelled));
+    const likes = new Map(watched.flatMap(({ key, like }) => (like ? [[spelled(key), [] as string[]] as const] : [])));
+    for (const { key, like = '{+name}' } of watched) {
+      const patterns = likes.get(spelled(key));
+      if (patterns && !patterns.includes(like)) patterns.push(like);
     }
+    if (surface === 'arguments') return { keys, nameKeys, likes, ignore: [] };
 
-    const ignored = use?.rule.ignore.map(({ steps }) => steps) ?? [];
-    const exempt = [...PROTOCOL_FIELDS, ...(use ? [] : LIST_FIELDS)].filter((path) => keys.includes(path.at(-1) ?? ''));
-    const ignore = surface === 'body' ? ignored : [...exempt, ...ignored.flatMap(fromEachRoot)];
-    return { keys: new Set(keys), nameKeys: new Set(nameKeys), ignore };
+    const ignored = use?.rule.ignore.map(({ steps, whole }) => (whole ? [...steps, AND_BELOW] : steps)) ?? [];
+    const exempt = [...PROTOCOL_FIELDS, ...(use ? [] : LIST_FIELDS)].filter((path) => keys.has(path.at(-1) ?? ''));
+    return {
+      keys,
+      nameKeys,
+      likes,
+      ignore: surface === 'body' ? ignored : [...exempt, ...ignored.flatMap(fromEachRoot)],
+    };
   }
 }
 
-/** Right under a result, a `*` would also take in `structuredContent`, and so exempt a key one level up in the payload. */
+/**
+ * Right under a result, a `*` would also take in `structuredContent`, and so exempt a key one level up in the payload.
+ * And a payload's `/content`, ignored whole, would take in every content item.
+ */
 function fromEachRoot(steps: readonly string[]): string[][] {
-  const roots = steps[0] === '*' ? PAYLOAD_ROOTS.filter((root) => root.at(-1) !== 'result') : PAYLOAD_ROOTS;
-  return roots.map((root) => [...root, ...steps]);
+  const [first = ''] = steps;
+  const holdsPayloads =
+    first === AND_BELOW || PAYLOAD_ROOTS.some((root) => root.includes(first) && root.indexOf(first) < 2);
+  const overreaches = first === '*' || (steps.at(-1) === AND_BELOW && holdsPayloads);
+  return PAYLOAD_ROOTS.filter((root) => !overreaches || root.at(-1) !== 'result').map((root) => [...root, ...steps]);
 }

@@ -16,7 +16,8 @@ export function streamsNamed(
   const members: string[] = [];
   for (const argument of all) {
     // The usual argument is one covered name, and needs no walk.
-    const name = rules.keys.has(foldCase(argument.name)) ? argument.value.string : undefined;
+    const key = foldCase(argument.name);
+    const name = rules.keys.has(key) && !rules.likes?.has(key) ? argument.value.string : undefined;
     if (name !== undefined && name.length <= MAX_NAME_LENGTH && isName(name) && covers(name)) named.add(name);
     else members.push(...asMember(argument, rules));
   }
@@ -25,6 +26,7 @@ export function streamsNamed(
     rules,
     maxDepth,
     side: 'arguments',
+    covers,
     onName(slug, where) {
       if (!covers(slug)) return new Denial('argument-outside-slice', { ...where(), slug });
       named.add(slug);

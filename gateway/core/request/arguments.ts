@@ -11,6 +11,8 @@ export interface Argument {
   readonly pair?: string;
   /** It came beside the place where the call's arguments are, so the server may never read it. */
   readonly aside?: boolean;
+  /** It stands for one segment of a route, and holds a slash all the same. */
+  readonly isSlashed?: boolean;
 }
 
 /** The members of a JSON object. Any other value is one argument with no name. */
@@ -20,8 +22,10 @@ export function jsonArguments(body: Json | undefined): Argument[] {
   return [...body.members].map(([name, value]) => ({ name, value, place: 'body' }));
 }
 
-export function pathArguments(parameters: Parameters): Argument[] {
-  return parameters.map(([name, value]) => ({ name, value: Json.of(value), place: 'path' }));
+export function pathArguments(parameters: Parameters, segments: readonly string[] = []): Argument[] {
+  return parameters.map(([name, value]) => {
+    return { name, value: Json.of(value), place: 'path', isSlashed: segments.includes(name) && /\/|%2f/i.test(value) };
+  });
 }
 
 /** The parameters of a query or URL-encoded form. */
@@ -34,6 +38,23 @@ export function pairArguments(encoded: string, place: 'query' | 'body'): Argumen
     place,
     pair: pairs[index] as string,
   }));
+}
+
+/** Arguments as a query or a form. An array becomes a repeated parameter. */
+export function encodePairs(values: ReadonlyMap<string, Json>): string {
+  const pairs = [...values].flatMap(([name, value]) =>
+    (value.isArray ? value.items : [value]).map((each): [string, string] => [name, each.scalar ?? each.raw]),
+  );
+  return new URLSearchParams(pairs).toString();
+}
+
+/** The arguments once for each element of a body that is a list, with that element's members in the body's place. */
+export function byElement(all: readonly Argument[]): (readonly Argument[])[] {
+  const list = all.find(({ name, value, pair }) => name === '' && pair === undefined && value.isArray);
+
+  if (!list) return [all];
+  const [elements, others] = [list.value.items, all.filter((argument) => argument !== list)];
+  return elements.length === 0 ? [others] : elements.map((element) => [...others, ...jsonArguments(element)]);
 }
 
 /**

@@ -1,14 +1,17 @@
 import { CAPABILITIES, type Capability } from '../access/names.ts';
 import type { Principal } from '../access/principal.ts';
-import { Denial } from '../denial.ts';
+import { allowed, Denial } from '../denial.ts';
+import { foldCase } from '../fold-case.ts';
 import type { Json } from '../json.ts';
 import type { Passthrough, Rule } from '../policy/policy.ts';
 import type { Rulebook, Target } from '../policy/rulebook.ts';
 import type { Use } from '../policy/watchlists.ts';
+import { unaccepted } from './accepts.ts';
 import { streamsNamed } from './argument-walk.ts';
-import { type Argument, hasOneOf, jsonArguments, occurrences } from './arguments.ts';
+import { type Argument, hasOneOf, jsonArguments } from './arguments.ts';
 import { blankBesideName, type Carrier, inject } from './inject.ts';
-import { requiredName } from './required-names.ts';
+import { type Question, questionsFor } from './owner.ts';
+import { requiredName, variablesOf } from './required-names.ts';
 import { spellSlice } from './slice-spelling.ts';
 
 /** What MCP and plain HTTP both make of a request. It must satisfy every one of its targets. */
@@ -16,6 +19,8 @@ export interface Input {
   readonly targets: readonly Target[];
   readonly arguments: readonly Argument[];
   readonly carrier: Carrier;
+  /** What else a server might read as an argument. Its owners are looked up too. */
+  readonly beside?: readonly Argument[];
 }
 
 /** The input of a call whose arguments are one JSON object, as over MCP. */
@@ -39,30 +44,53 @@ export interface Decision extends Claim {
   readonly headers: ReadonlyMap<string, string>;
   /** The arguments to send, if `inject` changed them. */
   readonly injected?: readonly Argument[] | undefined;
+  /** The look-ups that must come first. No permit is issued while one is left. */
+  readonly questions?: readonly Question[] | undefined;
 }
 
-/** Decides a call. */
+/** Decides a call. It throws only a rejection, for a filter that does not parse. */
 export function authorize(rulebook: Rulebook, principal: Principal, input: Input): Decision | Denial {
-  if (input.targets.length === 0) return new Denial('undeclared');
+  try {
+    return decide(rulebook, principal, input);
+  } catch (thrown) {
+    if (thrown instanceof Denial) return thrown;
+    throw thrown;
+  }
+}
+
+function decide(rulebook: Rulebook, principal: Principal, input: Input): Decision | Denial {
+  const { targets, carrier, beside = [] } = input;
+  if (targets.length === 0) return new Denial('undeclared');
   const uses: Use[] = [];
   const named = new Set<string>();
+  const questions: Question[] = [];
   let sent = input.arguments;
 
-  for (const { rule, parameters } of input.targets) {
+  for (const { rule, parameters } of targets) {
     const all = [...parameters, ...input.arguments];
-    const use = { rule, waived: waivedWatches(rule, all, input.carrier) };
+    const use = { rule, waived: waivedWatches(rule, all, carrier) };
+    uses.push(use);
     const names =
       missingClass(principal, rule.classes) ??
       emptySlice(principal, rule) ??
+      slashInSegment(rulebook, use, parameters) ??
+      unaccepted(rule, input.arguments) ??
       checkArguments(rulebook, principal, use, all);
-    if (names instanceof Denial) return names;
-    for (const name of names) named.add(name);
-    uses.push(use);
+    for (const name of allowed(names)) named.add(name);
+
+    const ownsAll = rule.owner.length > 0 && principal.slice.coversEverything(rule.needs);
+    const asked = rule.owner.length === 0 || ownsAll ? [] : questionsFor(rule, [...all, ...beside]);
+    questions.push(...asked);
+    const isFenced = rule.inject !== undefined || ownsAll || asked.length > 0 || allowed(names).length > 0;
+    if (rule.rows === 'arguments' && !isFenced) return new Denial('no-stream-named');
 
     if (rule.inject !== undefined) {
-      const injected = injectSlice(rulebook, principal, use, [...parameters, ...sent], input.carrier);
-      if (injected instanceof Denial) return injected;
-      sent = injected;
+      const namedBy = (some: readonly Argument[]) => {
+        const found = checkInput(rulebook, principal, use, some);
+        return found instanceof Denial ? [] : found;
+      };
+      const injection = { rule, name: rule.inject, held: principal.slice.names(rule.needs), carrier, namedBy };
+      sent = inject([...parameters, ...sent], injection).filter((argument) => argument.place !== 'path');
     }
     if (rule.inject === undefined && rule.rows === 'upstream') continue;
     const blank = blankBesideName([...parameters, ...sent], rulebook.watchlists.for(use, 'arguments').keys);
@@ -72,7 +100,7 @@ export function authorize(rulebook: Rulebook, principal: Principal, input: Input
   const headers = sliceHeaders(rulebook, principal, uses);
   if (headers instanceof Denial) return headers;
   const changed = sent.length !== input.arguments.length || sent.some((each, index) => each !== input.arguments[index]);
-  return { uses, named: [...named], headers, injected: changed ? sent : undefined };
+  return { uses, named: [...named], headers, injected: changed ? sent : undefined, questions };
 }
 
 /** Decides what does not depend on arguments: a list entry, a replay, the next event, or a request that is no call. */
@@ -171,35 +199,19 @@ function checkArguments(
   const named = checkInput(rulebook, principal, use, all);
   if (named instanceof Denial) return named;
   const required = checkRequired(principal, rule, all);
-  if (required instanceof Denial) return required;
-  named.push(...required);
-  const unnamed = rule.rows === 'arguments' && rule.inject === undefined && named.length === 0;
-  return unnamed ? new Denial('no-stream-named') : named;
+  return required instanceof Denial ? required : [...named, ...required];
 }
 
-function injectSlice(
-  rulebook: Rulebook,
-  principal: Principal,
-  use: Use,
-  all: readonly Argument[],
-  carrier: Carrier,
-): readonly Argument[] | Denial {
-  const { inject: name = '', slice, needs } = use.rule;
-  if (carrier === 'json' && all.some((argument) => argument.place === 'body' && argument.name === '')) {
-    return new Denial('argument-not-allowed', { key: name, reason: 'it can be injected only into a JSON object' });
-  }
-  const namedBy = (some: readonly Argument[]) => {
-    const named = checkInput(rulebook, principal, use, some);
-    return named instanceof Denial ? [] : named;
-  };
-  // A server that wants its filter wrapped could read a bare name as no filter, so the caller's is wrapped too.
-  const isWrapped = slice.template !== '{name}';
-  const chosen = isWrapped ? namedBy(occurrences(all, name)) : [];
-  const text = spellSlice(chosen.length > 0 ? chosen : principal.slice.names(needs), slice);
-  if (text instanceof Denial) return text;
-  const value = slice.format === 'json' ? (JSON.parse(text) as string[]) : text;
-  const namesStream = (argument: Argument) => !isWrapped && namedBy([argument]).length > 0;
-  return inject(all, { name, value, carrier, namesStream }).filter((argument) => argument.place !== 'path');
+/** A server that decodes `%2F` before it routes would serve a deeper path. Only a name may need a slash. */
+function slashInSegment(rulebook: Rulebook, use: Use, parameters: readonly Argument[]): Denial | undefined {
+  const isName = (key: string) =>
+    rulebook.watchlists.for(use, 'arguments').keys.has(foldCase(key)) ||
+    use.rule.arguments.has(key) ||
+    use.rule.require.flatMap(variablesOf).includes(key);
+  const key = parameters.find(({ name, isSlashed }) => isSlashed && !isName(name))?.name;
+  return key === undefined
+    ? undefined
+    : new Denial('undeclared', { key, reason: `it holds a slash: if it may, write it as *${key}` });
 }
 
 function highestNeed(uses: readonly Use[]): Capability {

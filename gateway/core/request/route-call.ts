@@ -1,10 +1,12 @@
 import { PLAIN } from '../answer/protocol.ts';
 import { askedFor, type Call, callOf } from '../call.ts';
-import { allowed } from '../denial.ts';
+import { allowed, Denial } from '../denial.ts';
 import { type Headers, JSON_TYPE } from '../headers.ts';
 import { Json } from '../json.ts';
+import { afterLookups } from '../lookup.ts';
 import { issuePermit, type UpstreamRequest } from '../permit.ts';
 import { decoded } from '../policy/escapes.ts';
+import type { Rule } from '../policy/policy.ts';
 import type { Rulebook, Target } from '../policy/rulebook.ts';
 import { OLD_TRANSPORT, Rejection } from '../rejection.ts';
 import { type Argument, jsonArguments, keysOf, pairArguments } from './arguments.ts';
@@ -12,6 +14,8 @@ import { authorize, type Input, inputOf } from './authorize.ts';
 import { bodyText, jsonBody, type Request, refuseBody } from './request.ts';
 
 export const BODY_TYPES = { json: JSON_TYPE, form: 'application/x-www-form-urlencoded' };
+/** Express, PHP and Django read no more of a query or form. */
+const MAX_PAIRS = 1000;
 const WITH_BODY = new Set(['POST', 'PUT', 'PATCH']);
 
 /** Reads a request for a JSON API. */
@@ -23,10 +27,12 @@ export function routeCall(rulebook: Rulebook, request: Request): Call {
     const input = targets.length > 0 ? readInput(request, targets, rulebook.maxDepth) : inputOf([]);
     return {
       decide(principal) {
-        const decision = allowed(authorize(rulebook, principal, input));
+        const decided = allowed(authorize(rulebook, principal, input));
         const headers = rulebook.crossing('request', request.headers);
-        const sent = writeInput({ ...request, headers }, input, decision.injected);
-        return issuePermit({ rulebook, principal, decision, request: sent, protocol: () => PLAIN });
+        const sent = writeInput({ ...request, headers }, input, decided.injected);
+        return afterLookups({ rulebook, principal }, decided, (decision) =>
+          issuePermit({ rulebook, principal, decision, request: sent, protocol: () => PLAIN }),
+        );
       },
     };
   });
@@ -70,8 +76,21 @@ function writeInput(
   const newBody =
     kind === 'form' ? pairs(inBody) : inBody && Json.object(inBody.map((each) => [each.name, each.value])).raw;
   const sentBody = newBody ?? (body.length > 0 ? body : undefined);
+  const form = kind === 'form' ? sentBody?.toString() : undefined;
+  if ([newQuery, form].some(isLong) && input.targets.some(({ rule }) => goesByArguments(rule))) {
+    throw new Denial('argument-not-allowed', { reason: `servers drop the parameters past their ${MAX_PAIRS}th` });
+  }
   if (sentBody !== undefined) headers['content-type'] = BODY_TYPES[kind];
   return { method, path: newQuery === undefined ? path : `${path}?${newQuery}`, headers, body: sentBody };
+}
+
+function isLong(pairs = ''): boolean {
+  return pairs.length >= MAX_PAIRS && pairs.split('&', MAX_PAIRS + 1).length > MAX_PAIRS;
+}
+
+/** Whether the call is allowed on a caller's argument, which the server must then read too. */
+function goesByArguments({ rows, arguments: pinned, owner, watch }: Rule): boolean {
+  return rows === 'arguments' || pinned.size > 0 || owner.length > 0 || watch.some(({ unless }) => unless);
 }
 
 function readPairs(encoded: string, place: 'query' | 'body'): Argument[] {

@@ -1,6 +1,6 @@
 import { type WalkRules, watchesAnything } from '../walker/options.ts';
 import { advance, isBlank, isWord, type Phase } from '../walker/syntax.ts';
-import { memberScope, nextIndex, notableKeys } from './scope.ts';
+import { isUnread, memberScope, nextIndex, notableKeys } from './scope.ts';
 import { Event, isInName, type Level, levelAt, pastValue, type State } from './state.ts';
 
 /** Stands for every character outside ASCII, and for each byte of one. */
@@ -68,9 +68,14 @@ function read(cursor: Cursor, char: string): Move | undefined {
 
 function startScalar(cursor: Cursor, level: Level, phase: Phase): Move | undefined {
   const isName = level.inner.values && !isWord(phase);
+  if (isName && level.inner.like) return undefined;
   if (phase === 'string') {
     if (isName) return become(cursor, { ...level, phase, role: 'name' }, Event.textStart);
-    return become(cursor, { ...level, phase, role: watchesAnything(cursor.rules) ? 'undecided' : 'plain' });
+    return become(cursor, {
+      ...level,
+      phase,
+      role: watchesAnything(cursor.rules) && !isUnread(level.inner) ? 'undecided' : 'plain',
+    });
   }
   // A bare number or word as a document has no closing mark, and the parser has its own view of what may follow.
   if (cursor.at === 0 && level.container === 'none') return undefined;

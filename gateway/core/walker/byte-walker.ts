@@ -22,20 +22,18 @@ export class ByteWalker {
   constructor(options: ScanOptions, chunks: readonly Buffer[], onViolation?: (violation: Denial) => void) {
     const { rules, maxDepth, lines, covers } = options;
     let reports = 0;
+    const report = (violation: Denial) => {
+      if (!onViolation) return violation;
+      if (reports++ < MAX_REPORTS) onViolation(violation);
+      return undefined;
+    };
     this.#chunks = chunks;
     this.#walker = new Walker({
-      rules,
-      maxDepth,
-      lines,
-      side: 'response',
-      onName(slug, where) {
-        if (reports === MAX_REPORTS || covers(slug)) return undefined;
-        const violation = new Denial('boundary-violation', { ...where(), slug });
-        if (!onViolation) return violation;
-        reports++;
-        onViolation(violation);
-        return undefined;
-      },
+      ...{ rules, maxDepth, lines, covers, side: 'response', onUnlike: report },
+      onName: (slug, where) =>
+        reports >= MAX_REPORTS || covers(slug)
+          ? undefined
+          : report(new Denial('boundary-violation', { ...where(), slug })),
     });
   }
 

@@ -1,6 +1,6 @@
 import { Denial } from '../denial.ts';
 import { foldCase } from '../fold-case.ts';
-import type { Place, WalkOptions } from './options.ts';
+import { AND_BELOW, type Place, type WalkOptions } from './options.ts';
 
 /** What the nearest key above a value, looking through arrays, says about it. */
 export interface Watch {
@@ -9,6 +9,7 @@ export interface Watch {
   readonly values: boolean;
   /** The member names of an object here are names. */
   readonly members: boolean;
+  readonly likes: readonly string[] | undefined;
 }
 
 interface Container {
@@ -26,10 +27,12 @@ const MAX_STEP_SHOWN = 128;
 /** The open objects and arrays of one walk, through every level of embedded JSON. */
 export class Position {
   readonly #options: WalkOptions;
+  readonly #wholes: readonly (readonly string[])[];
   readonly #open: Container[] = [];
 
   constructor(options: WalkOptions) {
     this.#options = options;
+    this.#wholes = options.rules.ignore.flatMap((steps) => (steps.at(-1) === AND_BELOW ? [steps.slice(0, -1)] : []));
   }
 
   get depth(): number {
@@ -38,7 +41,13 @@ export class Position {
 
   /** What applies to the value being read. */
   get watch(): Watch | undefined {
-    return this.#open.at(-1)?.inner;
+    const watch = this.#open.at(-1)?.inner;
+    return watch && !this.isUnread ? watch : undefined;
+  }
+
+  /** Whether the value being read lies at or under a path that is ignored whole. */
+  get isUnread(): boolean {
+    return this.#wholes.some((steps) => steps.length <= this.depth && this.#isUnder(steps));
   }
 
   /** What applies to the innermost container. */
@@ -55,11 +64,12 @@ export class Position {
     const container = this.#open.at(-1);
     if (!container) return;
     container.step = key;
-    const { keys, nameKeys } = this.#options.rules;
+    const { keys, nameKeys, likes } = this.#options.rules;
     const spelling = this.#spelling(key);
     const values = keys.has(spelling);
     const members = nameKeys.has(spelling);
-    container.inner = (values || members) && !this.#ignored() ? { key, values, members } : undefined;
+    container.inner =
+      (values || members) && !this.#ignored() ? { key, values, members, likes: likes?.get(spelling) } : undefined;
   }
 
   enter(kind: 'object' | 'array'): Denial | undefined {
@@ -89,9 +99,11 @@ export class Position {
   }
 
   #ignored(): boolean {
-    return this.#options.rules.ignore.some(
-      (steps) => steps.length === this.depth && steps.every((wanted, depth) => this.#isAt(wanted, depth)),
-    );
+    return this.#options.rules.ignore.some((steps) => steps.length === this.depth && this.#isUnder(steps));
+  }
+
+  #isUnder(steps: readonly string[]): boolean {
+    return steps.every((wanted, depth) => this.#isAt(wanted, depth));
   }
 
   #isAt(wanted: string, depth: number): boolean {

@@ -1,6 +1,7 @@
 import { getManyValues, none } from 'stream-chain/core';
 import { jsonParser, type Token, type TokenSource } from 'stream-json/core/parser.js';
 import { Denial } from '../denial.ts';
+import { nameIn } from '../policy/like.ts';
 import { MAX_EMBEDDING, MAX_NAME_LENGTH, type WalkOptions, watchesAnything } from './options.ts';
 import type { Position, Watch } from './position.ts';
 import { ValidPrefix } from './valid-prefix.ts';
@@ -118,7 +119,11 @@ export class Reader {
   #decide(text: string): Denial | undefined {
     const first = text.search(NOT_BLANK);
     if (first === -1) return undefined;
-    if ((text[first] !== '{' && text[first] !== '[') || !watchesAnything(this.#options.rules)) {
+    if (
+      (text[first] !== '{' && text[first] !== '[') ||
+      !watchesAnything(this.#options.rules) ||
+      this.#position.isUnread
+    ) {
       this.#reading = 'nothing';
       return undefined;
     }
@@ -145,7 +150,8 @@ export class Reader {
       return denial;
     }
     const text = this.#takeText();
-    if (reading !== 'key') return this.#judge(text, this.#position.watch);
+    if (reading === 'name' || reading === 'number') return this.#judgeValue(text, this.#position.watch);
+    if (reading !== 'key') return undefined;
     this.#position.startMember(text);
     const watch = this.#position.containerWatch;
     return watch?.members ? this.#judge(text, watch) : undefined;
@@ -155,6 +161,18 @@ export class Reader {
     const text = this.#text;
     this.#text = '';
     return text;
+  }
+
+  #judgeValue(text: string, watch: Watch | undefined): Denial | undefined {
+    const { covers = () => true, onUnlike = (denial) => denial, side } = this.#options;
+    // In an answer "" names nothing. As an argument, a server may take it for its own folder.
+    if (!watch?.likes || text.length > MAX_NAME_LENGTH || (text === '' && side === 'response'))
+      return this.#judge(text, watch);
+    const names = watch.likes.flatMap((like) => nameIn(text, like, covers) ?? []);
+    if (names.length > 0)
+      return names.reduce<Denial | undefined>((denial, name) => denial ?? this.#judge(name, watch), undefined);
+    const expected = watch.likes.join(' or ');
+    return onUnlike(new Denial('value-not-like', { ...this.#position.place(watch), expected, got: text }));
   }
 
   #judge(name: string, watch: Watch | undefined): Denial | undefined {

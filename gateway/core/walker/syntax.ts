@@ -14,7 +14,7 @@ export type Phase = Between | InNumber | InString | InWord;
  * What a character leads to: a phase, or something that takes a stack to resolve. `end` is the last character of a
  * string or word. `past-number` says that a number ended before this character, which has yet to be read.
  */
-export type Next = Phase | 'open-object' | 'open-array' | 'close' | 'end' | 'past-number' | 'broken';
+export type Successor = Phase | 'open-object' | 'open-array' | 'close' | 'end' | 'past-number' | 'broken';
 
 /** Every printable character that the grammar tells apart from the rest. */
 export const SYNTAX_CHARACTERS = ' "\\/{}[]:,+-.0123456789abcdefABCDEFilnrstuyIN';
@@ -29,7 +29,7 @@ const WORDS: Readonly<Record<string, InWord>> = {
 const AFTER_HEX = { hex1: 'hex2', hex2: 'hex3', hex3: 'hex4', hex4: 'string' } as const;
 
 /** JSON's grammar, with Python's `NaN`, `Infinity` and `-Infinity`, one character at a time. */
-export function advance(phase: Phase, char: string, container: Container): Next {
+export function advance(phase: Phase, char: string, container: Container): Successor {
   switch (phase) {
     case 'string':
       if (char === '"') return 'end';
@@ -73,11 +73,11 @@ export function isBlank(char: string): boolean {
   return char === ' ' || char === '\n' || char === '\r' || char === '\t';
 }
 
-export function isWord(outcome: Next): outcome is InWord {
+export function isWord(outcome: Successor): outcome is InWord {
   return outcome.startsWith('word:');
 }
 
-function between(phase: Between, char: string, container: Container): Next {
+function between(phase: Between, char: string, container: Container): Successor {
   if (char === (container === 'object' ? '}' : ']')) return phase.endsWith('close') ? 'close' : 'broken';
   switch (phase) {
     case 'key':
@@ -93,7 +93,7 @@ function between(phase: Between, char: string, container: Container): Next {
   }
 }
 
-function startValue(char: string): Next {
+function startValue(char: string): Successor {
   if (char === '"') return 'string';
   if (char === '{') return 'open-object';
   if (char === '[') return 'open-array';
@@ -102,7 +102,7 @@ function startValue(char: string): Next {
   return WORDS[char] ?? 'broken';
 }
 
-function inNumber(phase: InNumber, char: string): Next {
+function inNumber(phase: InNumber, char: string): Successor {
   const digit = isDigit(char);
   if (phase === 'minus') return digit || char === 'I' ? startValue(char) : 'broken';
   if (phase === 'point') return digit ? 'fraction' : 'broken';
@@ -113,7 +113,7 @@ function inNumber(phase: InNumber, char: string): Next {
   return (char === 'e' || char === 'E') && phase !== 'exponent' ? 'e' : 'past-number';
 }
 
-function inWord(letters: string, char: string): Next {
+function inWord(letters: string, char: string): Successor {
   if (char !== letters[0]) return 'broken';
   return letters.length > 1 ? `word:${letters.slice(1)}` : 'end';
 }

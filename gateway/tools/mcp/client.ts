@@ -9,7 +9,6 @@ import { ADVICE, allowed, Denial } from '../../core/denial.ts';
 import { Json } from '../../core/json.ts';
 import { LISTS } from '../../core/mcp/lists.ts';
 import { operatorPrincipal, unfilteredCall } from '../../core/operator.ts';
-import type { Permit } from '../../core/permit.ts';
 import { Rulebook } from '../../core/policy/rulebook.ts';
 import { admit, type Decision, NO_CALL } from '../../core/request/authorize.ts';
 import { HttpTransport } from '../../proxy/transport/http.ts';
@@ -29,8 +28,8 @@ const CLIENT_INFO = { name: 'rowfence', version };
 /** A request got no response. `denial` is set if the gateway refused it or its answer, or the upstream failed. */
 export class McpFailure extends InputError {
   denial: Denial | undefined;
-  /** What went upstream, if anything did. */
-  permit: Permit | undefined;
+
+  reply: Reply | undefined;
 }
 
 /** A result, or a JSON-RPC error. */
@@ -149,7 +148,7 @@ export class McpClient {
 
   #failure(method: string, reply: Reply): McpFailure {
     const denial = reply.refusal instanceof Denial ? reply.refusal : undefined;
-    return Object.assign(this.#error(reasonFor(method, reply, denial)), { denial, permit: reply.permit });
+    return Object.assign(this.#error(reasonFor(method, reply, denial)), { denial, reply });
   }
 
   #error(reason: string): McpFailure {

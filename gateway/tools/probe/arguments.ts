@@ -37,7 +37,7 @@ export function readArguments(file: string, policy: Policy): GivenArguments {
  * The arguments of one call as `stream`: those given, and whatever else the policy tells how to fill in. `schema` is
  * the JSON Schema of what the server takes; `missing` is what it requires that is left.
  */
-export function argumentsFor(rule: Rule, stream: string, given: Json, schema: Json | undefined) {
+export function argumentsToProbe(rule: Rule, stream: string, given: Json, schema: Json | undefined) {
   const required = schema?.get('required')?.items.flatMap((name) => name.string ?? []) ?? [];
   const offered = [...(schema?.get('properties')?.members.keys() ?? [])];
   const watched = rule.watch.filter((entry) => entry.in !== 'response').map(({ key }) => foldCase(key));

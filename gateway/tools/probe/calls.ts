@@ -13,7 +13,7 @@ import { requiredParameters } from '../fill-route.ts';
 import { type LocalGateway, routeRequest } from '../local.ts';
 import { McpClient, SLACK_MS } from '../mcp/client.ts';
 import { quote } from '../review/wording.ts';
-import { argumentsFor } from './arguments.ts';
+import { argumentsToProbe } from './arguments.ts';
 
 /** One of the streams that are probed, as a tenant that may read it and nothing else. */
 export interface Prober {
@@ -82,7 +82,7 @@ export async function callTool(
 }
 
 function filledIn(rule: Rule, stream: string, given: Json, schema: Json | undefined): Map<string, Json> {
-  const { values, missing } = argumentsFor(rule, stream, given, schema);
+  const { values, missing } = argumentsToProbe(rule, stream, given, schema);
   if (missing.length === 0) return values;
   throw new InputError(`it needs ${missing.map(quote).join(', ')}: give a value in the --arguments file`);
 }

@@ -9,7 +9,7 @@ import { Json } from '../../core/json.ts';
 import { imaginedPrincipal } from '../../core/operator.ts';
 import type { Policy } from '../../core/policy/policy.ts';
 import { Rulebook } from '../../core/policy/rulebook.ts';
-import { dryRun } from './dry-run.ts';
+import { answering, dryRun, lookupName } from './dry-run.ts';
 import { quote } from './wording.ts';
 
 const grant = checkedText((written) => {
@@ -25,6 +25,7 @@ const caseSchema = z
     tool: text,
     arguments: jsonText.startsWith('{', 'must be a map of arguments and their values').default('{}'),
     response: jsonText.optional(),
+    lookups: z.record(text, jsonText).default({}),
     expect: z.enum(['allow', 'deny']),
     cause: z.enum(Object.keys(ADVICE) as Cause[]).optional(),
   })
@@ -77,7 +78,13 @@ async function runCase(rulebook: Rulebook, entry: Case, line: number): Promise<C
   const classes = entry.scope.split(/\s+/).filter((word) => word !== '');
   const grants = entry.streams.map((written) => parseGrant(written) as Grant);
   const principal = imaginedPrincipal(policy, classes, grants);
-  const { denial } = await dryRun(rulebook, principal, tool, Json.ofChecked(entry.arguments), entry.response);
+  const [given, lookups] = [Json.ofChecked(entry.arguments), answering(new Map(Object.entries(entry.lookups)))];
+  const { denial, ...run } = await dryRun({ rulebook, principal, tool, given, payload: entry.response, lookups });
+  const asked = run.lookups.map(lookupName);
+  // A misspelt look-up finds nothing, which is denied like a foreign row.
+  const unasked = Object.keys(entry.lookups).filter(
+    (key) => !asked.some((each) => each === key || each.startsWith(`${key} `)),
+  );
   const got = { decision: denial ? 'deny' : 'allow', cause: denial?.cause, detail: denial?.detail } as const;
   // A misspelt name is denied too, so such a case would pass whatever the policy says.
   const unknown = [
@@ -90,6 +97,6 @@ async function runCase(rulebook: Rulebook, entry: Case, line: number): Promise<C
     passed: got.decision === expect && (cause === undefined || cause === got.cause),
     expected: { decision: expect, cause },
     got,
-    notes: cause === undefined ? unknown : [],
+    notes: [...(cause === undefined ? unknown : []), ...unasked.map((key) => `no look-up asked for ${quote(key)}`)],
   };
 }

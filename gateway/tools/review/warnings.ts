@@ -4,10 +4,11 @@ import { DEFAULT_WATCH, policySchema } from '../../config/policy-schema.ts';
 import type { Path, Problem } from '../../config/problems.ts';
 import { openYamlFile } from '../../config/yaml-file.ts';
 import { foldCase } from '../../core/fold-case.ts';
+import { pointerOf } from '../../core/pointer.ts';
 import { type Policy, type Rule, rulesOf, type SliceSpelling } from '../../core/policy/policy.ts';
 import { variablesOf } from '../../core/request/required-names.ts';
 import { looksLikeTenant } from './tenant-words.ts';
-import { conditionOf, pointerOf, quote } from './wording.ts';
+import { conditionOf, quote } from './wording.ts';
 
 type Warning = readonly [path: Path, message: string];
 

@@ -4,11 +4,6 @@ export function quote(text: string): string {
   return JSON.stringify(text);
 }
 
-/** A JSON Pointer, from its steps. */
-export function pointerOf(steps: readonly string[]): string {
-  return steps.map((step) => `/${step.replaceAll('~', '~0').replaceAll('/', '~1')}`).join('');
-}
-
 /** Such as `"group_by" is "model" or "day"`. */
 export function conditionOf(values: ReadonlyMap<string, Iterable<string>>): string {
   return [...values].map(([name, listed]) => `${quote(name)} is ${[...listed].map(quote).join(' or ')}`).join(' and ');

@@ -131,7 +131,7 @@ describe.each([
   test('an injected argument arrives, and a large integer keeps its digits', async () => {
     await call('search', { arguments: '{"id":12345678901234567891}' });
     const { url, body } = upstream.received.at(-1);
-    expect(decodeURIComponent(url + body)).toMatch(/12345678901234567891.*streams.*acmeCo\/.*charlieCo\//);
+    expect(decodeURIComponent(url + body)).toMatch(/(?=.*12345678901234567891).*streams.*acmeCo\/.*charlieCo\//);
   });
 
   test('"not found" is a denial', async () => {
@@ -158,7 +158,7 @@ describe.each([
 test.each([
   ['trial', {}, '/trials'],
   ['trial', { year: '', month: '' }, '/trials'],
-  ['trial', { year: 2031, month: 'a b/c', q: ['x', 1] }, '/trials/2031/a%20b%2Fc?q=x&q=1'],
+  ['trial', { year: 2031, month: 'a b?c', q: ['x', 1] }, '/trials/2031/a%20b%3Fc?q=x&q=1'],
 ])('the arguments of %s fill the path, and the rest go in the query: %j', async (tool, given, url) => {
   await result({ tool, route: tools[tool].routes[1], arguments: JSON.stringify(given) });
   expect(upstream.received).toMatchObject([{ url }]);

@@ -75,14 +75,14 @@ async function overRoute(gateway: LocalGateway, route: Route, rule: Rule, given:
 
 async function overMcp(session: Session, gateway: LocalGateway, { name }: Rule, given: Json): Promise<Tried> {
   // No session is opened for a call that is denied.
-  const { permit, denial } = await dryRun(session.rulebook, session.principal, name, given);
-  if (!permit) throw denial;
+  const { permit, denial, lookups } = await dryRun({ ...session, tool: name, given });
+  if (!permit && lookups.length === 0) throw denial;
   const params = Json.of({ name }).with(['arguments'], given);
   return McpClient.checked(session.settings, gateway, (client) => client.request('tools/call', params)).then(
     (response) => ({ ...response, bodies: [response.body] }),
     (thrown) => {
       if (!(thrown instanceof McpFailure)) throw thrown;
-      return { permit: thrown.permit, refusal: thrown.denial ?? new UpstreamFailure(502, thrown.message) };
+      return { permit: thrown.reply?.permit, refusal: thrown.denial ?? new UpstreamFailure(502, thrown.message) };
     },
   );
 }

@@ -1,6 +1,7 @@
 import { CAPABILITIES } from '../../../core/access/names.ts';
+import { pointerOf } from '../../../core/pointer.ts';
 import type { Rule, SliceSpelling } from '../../../core/policy/policy.ts';
-import { conditionOf, holdersOf, pointerOf, quote } from '../wording.ts';
+import { conditionOf, holdersOf, quote } from '../wording.ts';
 import {
   canonical,
   compareChecks,

@@ -1,0 +1,40 @@
+import type { Settings } from '../../config/settings.ts';
+import { UpstreamFailure } from '../../core/denial.ts';
+import { Json } from '../../core/json.ts';
+import type { Permit } from '../../core/permit.ts';
+import { STOPPED } from '../../proxy/lifetime.ts';
+import { HttpTransport } from '../../proxy/transport/http.ts';
+import { LocalGateway, trialParts } from '../local.ts';
+import { McpClient, McpFailure } from '../mcp/client.ts';
+import { canned, type DryRun, dryRun } from './dry-run.ts';
+
+/** A dry run whose `owner` look-ups are real. The call itself still goes nowhere. */
+export async function rehearse(settings: Settings, run: DryRun): ReturnType<typeof dryRun> {
+  const { rulebook, principal, tool, given } = run;
+  const unasked = await dryRun(run);
+  if (unasked.lookups.length === 0) return unasked;
+  const transport = new HttpTransport(settings);
+  try {
+    const steps = rulebook
+      .named('tool', tool)
+      .flatMap(({ rule }) => rule.owner.flatMap((first) => [first, first.next, first.next?.next]));
+    if (!steps.some((step) => step && 'tool' in step.ask)) return await dryRun({ ...run, lookups: transport });
+
+    // A look-up over MCP may need a session, so the call is made in one, and stopped where it would be sent.
+    const send = (permit: Permit) =>
+      permit.isLookup || permit.decision.uses.length === 0 ? transport.send(permit) : canned(undefined);
+    const gateway = new LocalGateway(trialParts({ send }, settings.limits), rulebook, async () => principal);
+    const params = Json.of({ name: tool }).with(['arguments'], given);
+    const stopped = await McpClient.checked(settings, gateway, (client) => client.request('tools/call', params)).catch(
+      (thrown) => thrown,
+    );
+    if (!(stopped instanceof McpFailure) || !stopped.reply) throw stopped;
+    const wasAllowed = stopped.reply.refusal === STOPPED;
+    return {
+      ...stopped.reply,
+      denial: wasAllowed ? undefined : (stopped.denial ?? new UpstreamFailure(502, stopped.message)),
+    };
+  } finally {
+    await transport.close();
+  }
+}
