@@ -143,7 +143,7 @@ describe('in a query', () => {
 
   test('inject repeats its parameter, and leaves the others as they were written', async () => {
     const others = 'id=12345678901234567890&q=a+b%20c&flag';
-    expect(await urlOf(`/search?${others}`, 'two')).toBe(`/search?${others}&project=alpha&project=beta`);
+    expect(await urlOf(`/search?${others}`, 'two')).toBe(`/search?project=alpha&project=beta&${others}`);
     expect(await urlOf('/search_text', 'two')).toBe('/search_text?project=alpha%2Cbeta');
   });
 
