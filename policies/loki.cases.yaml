@@ -54,3 +54,54 @@
   tool: push
   expect: deny
   cause: slice-not-sendable
+- name: a log line that names a tenant does not block a query
+  scope: logs
+  streams: [acme]
+  tool: query_range
+  arguments: { query: '{app="api"}', since: 1h, limit: 100 }
+  response: { data: { result: [{ stream: { app: api }, values: [["1", '{"__tenant_id__":"x"}']] }] } }
+  expect: allow
+- name: nor does a line of 600 brackets
+  scope: logs
+  streams: [acme]
+  tool: query_range
+  response:
+    data:
+      result:
+        - stream: { app: api }
+          values:
+            - - "1"
+              - &brackets "\
+                [[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[\
+                [[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[\
+                [[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[\
+                [[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[\
+                [[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[\
+                [[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[["
+  expect: allow
+- name: nor does either block an instant query
+  scope: logs
+  streams: [acme]
+  tool: query
+  response: { data: { result: [{ stream: { app: api }, values: [["1", '{"__tenant_id__":"x"}'], ["2", *brackets]] }] } }
+  expect: allow
+- name: nor does such a label block the list of values
+  scope: logs
+  streams: [acme]
+  tool: label_values
+  response: { data: ['{"__tenant_id__":"x"}', *brackets] }
+  expect: allow
+- name: a third tenant's lines are still refused
+  scope: logs
+  streams: [acme, beta]
+  tool: query_range
+  response: { data: { result: [{ stream: { __tenant_id__: gamma }, values: [["1", started]] }] } }
+  expect: deny
+  cause: boundary-violation
+- name: a caller cannot pick the chunks that are read
+  scope: logs
+  streams: [acme]
+  tool: query_range
+  arguments: { query: '{app="api"}', storeChunks: x }
+  expect: deny
+  cause: argument-not-accepted
