@@ -80,7 +80,17 @@ tools:
     accepts: [pullNumber, page, perPage, after]
     arguments:
       method:
-        [get, get_diff, get_status, get_files, get_commits, get_review_comments, get_reviews, get_comments, get_check_runs]
+        [
+          get,
+          get_diff,
+          get_status,
+          get_files,
+          get_commits,
+          get_review_comments,
+          get_reviews,
+          get_comments,
+          get_check_runs,
+        ]
     ignore:
       - { path: /head, whole: true, reason: *fork }
       - { path: /title, whole: true, reason: *written }
