@@ -2,8 +2,8 @@
 import assert from 'node:assert/strict';
 import { loadSettings } from '../../gateway/config/settings-file.ts';
 import { Chain } from '../../gateway/store/ledger/chain.ts';
-import { createLedger, openLedger, openSink } from '../../gateway/store/ledger/open-ledger.ts';
-import { openLedgerReader } from '../../gateway/store/ledger/reader.ts';
+import { createLedger, openLedger, openLedgerStore, openSink } from '../../gateway/store/ledger/open-ledger.ts';
+import { LedgerReader } from '../../gateway/store/ledger/reader.ts';
 import { newRef } from '../../gateway/store/ledger/ref.ts';
 import { denialFields } from '../../gateway/store/ledger/row.ts';
 import { Postgres, sql } from '../support/postgres.ts';
@@ -78,7 +78,7 @@ async function fill(settings) {
 }
 
 async function measureReader(settings) {
-  const reader = await openLedgerReader(settings);
+  const reader = new LedgerReader(await openLedgerStore(settings));
   const counts = async () => {
     const buckets = await reader.counts({}, DAY / 96);
     assert(buckets.reduce((sum, { count }) => sum + count, 0) >= ROWS);

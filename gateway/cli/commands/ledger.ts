@@ -3,7 +3,7 @@ import { loadSettings } from '../../config/settings-file.ts';
 import { ADVICE } from '../../core/denial.ts';
 import { isDuration, parseExpiry } from '../../store/bindings/expiry.ts';
 import { describeRow, describeVerdict } from '../../store/ledger/describe.ts';
-import { withLedgerStore } from '../../store/ledger/open-store.ts';
+import { withLedgerStore } from '../../store/ledger/open-ledger.ts';
 import { ALWAYS_KEPT_MS, pruneLedger } from '../../store/ledger/prune.ts';
 import { LedgerReader } from '../../store/ledger/reader.ts';
 import type { Row } from '../../store/ledger/row.ts';

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { loadSettings } from '../../config/settings-file.ts';
 import { adviceFor, UNKNOWN_REF_REASONS } from '../../store/ledger/describe.ts';
-import { withLedgerStore } from '../../store/ledger/open-store.ts';
+import { withLedgerStore } from '../../store/ledger/open-ledger.ts';
 import { refIn } from '../../store/ledger/ref.ts';
 import { ACTOR_NOTE, type DenialRow } from '../../store/ledger/row.ts';
 import { configOption, jsonOption, withExample } from '../options.ts';

@@ -1,12 +1,12 @@
 import type { FileHandle } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Settings } from '../../config/settings.ts';
+import { LINE_FEED, linesOf } from '../files.ts';
 import { StoreDamage } from './chain.ts';
 import type { StoredLines } from './row-log.ts';
 
 export const MAX_FILE_BYTES = 2 ** 30;
 export const CHUNK_BYTES = 2 ** 20;
-const LINE_FEED = 0x0a;
 
 export interface FileLines extends StoredLines {
   /** For each line, the offset just past its line end. */
@@ -28,15 +28,11 @@ export async function readFrom(file: FileHandle, start: number, path: string): P
 export function splitLines(bytes: Buffer, path: string): FileLines {
   const lines: string[] = [];
   const ends: number[] = [];
-  let start = 0;
-  for (let feed = bytes.indexOf(LINE_FEED); feed !== -1; feed = bytes.indexOf(LINE_FEED, start)) {
-    const line = bytes.toString('utf8', start, feed).trim();
-    start = feed + 1;
-    if (line === '') continue;
+  for (const { line, end } of linesOf(bytes)) {
     lines.push(line);
-    ends.push(start);
+    ends.push(end);
   }
-  const rest = bytes.toString('utf8', start).trim();
+  const rest = bytes.toString('utf8', bytes.lastIndexOf(LINE_FEED) + 1).trim();
   // Taken for one torn line, all of these rows would be dropped by the next writer.
   if (rest.includes('\r')) throw new StoreDamage(path, 'its lines end in CR alone; convert them to LF');
   return { lines, ends, torn: rest !== '' };

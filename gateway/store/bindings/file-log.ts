@@ -1,8 +1,9 @@
 import { existsSync } from 'node:fs';
-import { type FileHandle, mkdir, open } from 'node:fs/promises';
+import { type FileHandle, mkdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { InputError } from '../../config/input-error.ts';
+import { syncFolder, withFile } from '../files.ts';
 import { type FileLines, MAX_FILE_BYTES, readFrom, splitLines } from './file-lines.ts';
 import type { Addition, RowLog } from './row-log.ts';
 
@@ -21,7 +22,7 @@ export class FileLog implements RowLog {
     if (existsSync(this.where)) return [];
     await mkdir(dirname(this.where), { recursive: true });
     await withFile(this.where, 'a', (file) => file.sync());
-    await withFile(dirname(this.where), 'r', (folder) => folder.sync());
+    await syncFolder(dirname(this.where));
     return [this.where];
   }
 
@@ -78,15 +79,5 @@ export class FileLog implements RowLog {
 
   #unwritten({ message }: Error): InputError {
     return new InputError(`${this.where} could not be written (${message}). Nothing changed; fix that and try again.`);
-  }
-}
-
-/** Runs `use` on an open file, and closes it. */
-export async function withFile<T>(path: string, flags: string, use: (file: FileHandle) => Promise<T>): Promise<T> {
-  const file = await open(path, flags);
-  try {
-    return await use(file);
-  } finally {
-    await file.close();
   }
 }

@@ -1,5 +1,6 @@
 import { trustedKeys } from '../../config/keys.ts';
 import type { Settings } from '../../config/settings.ts';
+import { closing } from '../waiting.ts';
 import type { BindingStore } from './binding-store.ts';
 import { bindingsPath } from './file-lines.ts';
 import { FileLog } from './file-log.ts';
@@ -35,9 +36,5 @@ export function createStore(settings: Settings): Promise<string[]> {
 /** Runs `use` on the place where these settings keep their rows. */
 export async function withRowLog<T>(settings: Settings, use: (log: RowLog) => Promise<T>): Promise<T> {
   const log = settings.store ? new PostgresLog(settings.store.url) : new FileLog(bindingsPath(settings));
-  try {
-    return await use(log);
-  } finally {
-    await log.close();
-  }
+  return closing(log, use);
 }

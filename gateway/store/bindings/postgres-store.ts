@@ -3,6 +3,7 @@ import type { Grants } from '../../core/access/principal.ts';
 import type { Denial } from '../../core/denial.ts';
 import { type Database, DatabaseError, SERVING_TIMEOUT_MS } from '../database/database.ts';
 import { openDatabase } from '../database/schema.ts';
+import { doneWithin } from '../waiting.ts';
 import type { BindingStore } from './binding-store.ts';
 import { followChain, type Head, refollowChain } from './chain.ts';
 import { GrantTable } from './grant-table.ts';
@@ -53,7 +54,7 @@ export class PostgresStore implements BindingStore {
   async current(): Promise<Grants | Denial> {
     const refreshed = this.refresh();
     const patience = this.#away ? SECOND_CHANCE_MS : SERVING_TIMEOUT_MS;
-    if (!(this.#away && this.#mayBeStale()) && !(await settlesWithin(refreshed, patience))) {
+    if (!(this.#away && this.#mayBeStale()) && !(await doneWithin(refreshed, patience))) {
       this.#away ??= unusable(new DatabaseError({ message: `no answer within ${patience} ms` }));
     }
     const denial = this.#away && !this.#mayBeStale() ? this.#away : this.#last?.verdict.denial;
@@ -117,14 +118,4 @@ export class PostgresStore implements BindingStore {
 
 function isSame(one: Glance, other: Glance): boolean {
   return one.rows === other.rows && one.signature === other.signature && one.edition === other.edition;
-}
-
-function settlesWithin(work: Promise<void>, ms: number): Promise<boolean> {
-  return new Promise((resolve) => {
-    const timer = setTimeout(resolve, ms, false);
-    work.finally(() => {
-      clearTimeout(timer);
-      resolve(true);
-    });
-  });
 }

@@ -1,6 +1,7 @@
-import { access, appendFile, constants, mkdir, open, rm } from 'node:fs/promises';
+import { access, appendFile, constants, mkdir, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { Settings } from '../../config/settings.ts';
+import { syncFolder } from '../files.ts';
 import type { Sink } from './chain.ts';
 import type { StoredRow } from './row.ts';
 
@@ -43,15 +44,5 @@ export class FileSink implements Sink {
       await rm(path, { force: true }).catch(() => {});
       throw error;
     }
-  }
-}
-
-/** A new file's name is durable only once its folder has been synced. */
-async function syncFolder(folder: string): Promise<void> {
-  const handle = await open(folder, 'r');
-  try {
-    await handle.sync();
-  } finally {
-    await handle.close();
   }
 }

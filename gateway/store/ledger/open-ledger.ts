@@ -1,12 +1,17 @@
+import { existsSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { InputError } from '../../config/input-error.ts';
 import type { Report, Settings } from '../../config/settings.ts';
-import { SERVING_TIMEOUT_MS } from '../database/database.ts';
+import { COMMAND_TIMEOUT_MS, SERVING_TIMEOUT_MS } from '../database/database.ts';
 import { migrate, openDatabase } from '../database/schema.ts';
+import { closing } from '../waiting.ts';
 import type { Sink } from './chain.ts';
 import { FileSink, ledgerFolder } from './file-sink.ts';
+import { FileStore } from './file-store.ts';
 import type { Ledger } from './ledger.ts';
 import { LEDGER_SCHEMA, PostgresSink } from './postgres-sink.ts';
+import { PostgresStore } from './postgres-store.ts';
+import type { LedgerStore } from './store.ts';
 import { LedgerWriter } from './writer.ts';
 
 /** Opens the ledger for writing, or throws an `InputError`. It stores nothing until the first row. */
@@ -35,4 +40,20 @@ export async function openSink(settings: Settings): Promise<Sink> {
     const advice = error instanceof InputError ? '' : `. Make ${ledgerFolder(settings)} a folder this user can write.`;
     throw new InputError(`The ledger cannot be written: ${(error as Error).message}${advice}`);
   }
+}
+
+/** The configured store. One that does not exist is an `InputError`, never an empty ledger. */
+export async function openLedgerStore(settings: Settings): Promise<LedgerStore> {
+  if (settings.store) {
+    return new PostgresStore(await openDatabase(settings.store.url, LEDGER_SCHEMA, COMMAND_TIMEOUT_MS));
+  }
+  const folder = ledgerFolder(settings);
+  if (!existsSync(folder)) {
+    throw new InputError(`There is no ledger at ${folder}. Check "state" in ${settings.file}, or run "rowfence init".`);
+  }
+  return new FileStore(folder);
+}
+
+export async function withLedgerStore<T>(settings: Settings, work: (store: LedgerStore) => Promise<T>): Promise<T> {
+  return closing(await openLedgerStore(settings), work);
 }

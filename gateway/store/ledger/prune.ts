@@ -1,8 +1,7 @@
 import { InputError } from '../../config/input-error.ts';
 import type { Settings } from '../../config/settings.ts';
 import { Chain, SEGMENT_AGE_MS } from './chain.ts';
-import { openSink } from './open-ledger.ts';
-import { withLedgerStore } from './open-store.ts';
+import { openSink, withLedgerStore } from './open-ledger.ts';
 
 /** A segment with a row this recent may still be open. The second hour allows for clocks that disagree. */
 export const ALWAYS_KEPT_MS = 2 * SEGMENT_AGE_MS;

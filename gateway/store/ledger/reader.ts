@@ -1,7 +1,5 @@
 import { z } from 'zod';
 import { InputError } from '../../config/input-error.ts';
-import type { Settings } from '../../config/settings.ts';
-import { openLedgerStore } from './open-store.ts';
 import { refIn } from './ref.ts';
 import { clip, type DenialRow, type Row } from './row.ts';
 import type { Count, Filter, LedgerStore } from './store.ts';
@@ -13,10 +11,6 @@ const LATE_MS = 30_000;
 
 const pageCursor = z.object({ at: z.int(), segment: z.string(), seq: z.int32() });
 const tailCursor = z.object({ since: z.int(), seen: z.array(z.tuple([z.string(), z.int32()])) });
-
-export async function openLedgerReader(settings: Settings): Promise<LedgerReader> {
-  return new LedgerReader(await openLedgerStore(settings));
-}
 
 /** Searches the ledger and cannot change it. Keep one open: on files it keeps an index. Cursors are URL-safe. */
 export class LedgerReader {

@@ -1,8 +1,8 @@
 import { closeSync, openSync, readSync, statSync } from 'node:fs';
+import { LINE_FEED, linesOf } from '../files.ts';
 import { type DenialRow, parseRow, type Row } from './row.ts';
 import { type Filter, TEXT_FILTERS } from './store.ts';
 
-const LINE_FEED = 0x0a;
 /** More than two of the longest rows, so that it holds a whole one even after a torn one. */
 const TAIL_BYTES = 96 * 1024;
 
@@ -132,15 +132,5 @@ export class SegmentFile {
     } finally {
       if (descriptor !== undefined) closeSync(descriptor);
     }
-  }
-}
-
-/** A last line with no line end was never acknowledged, so it is no line. Trimming drops a CR or a byte-order mark. */
-function* linesOf(bytes: Buffer): Generator<{ line: string; start: number; end: number }> {
-  let start = 0;
-  for (let feed = bytes.indexOf(LINE_FEED); feed >= 0; feed = bytes.indexOf(LINE_FEED, start)) {
-    const line = bytes.toString('utf8', start, feed).trim();
-    if (line !== '') yield { line, start, end: feed + 1 };
-    start = feed + 1;
   }
 }

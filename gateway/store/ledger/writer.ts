@@ -1,10 +1,9 @@
 import type { Report } from '../../config/settings.ts';
+import { doneWithin } from '../waiting.ts';
 import { AnonymousCap } from './anonymous-cap.ts';
 import { Chain, type Sink } from './chain.ts';
 import type { Ledger, LedgerEntry } from './ledger.ts';
 import { clip, denialFields, FORMAT, type RowFields } from './row.ts';
-
-/** Writes one JSON line to stderr. */
 
 /** How long the store may take before it counts as hung. */
 const DEADLINE_MS = 2000;
@@ -105,16 +104,12 @@ export class LedgerWriter implements Ledger {
 
   /** Whether a call on the store succeeded in time. If not, an outage has begun or goes on. */
   async #attempt(call: () => Promise<void>): Promise<boolean> {
-    let timer: NodeJS.Timeout | undefined;
-    const deadline = new Promise<never>((_resolve, reject) => {
-      timer = setTimeout(() => reject(new Error(`no answer within ${DEADLINE_MS} ms`)), DEADLINE_MS);
-    });
     this.#storeIsBusy = true;
     const settled = call().finally(() => {
       this.#storeIsBusy = false;
     });
     try {
-      await Promise.race([settled, deadline]);
+      if (!(await doneWithin(settled, DEADLINE_MS))) throw new Error(`no answer within ${DEADLINE_MS} ms`);
       return true;
     } catch (error) {
       const reason = clip((error as Error).message);
@@ -122,8 +117,6 @@ export class LedgerWriter implements Ledger {
       this.#outage ??= { since: new Date().toISOString(), count: 0, reason };
       this.#outage.reason = reason;
       return false;
-    } finally {
-      clearTimeout(timer);
     }
   }
 

@@ -1,7 +1,8 @@
 import { loadPolicy } from '../../config/policy-file.ts';
 import type { Settings } from '../../config/settings.ts';
 import { openBindingStore } from '../../store/bindings/open-store.ts';
-import { openLedgerReader } from '../../store/ledger/reader.ts';
+import { openLedgerStore } from '../../store/ledger/open-ledger.ts';
+import { LedgerReader } from '../../store/ledger/reader.ts';
 import { holder, holders, reachOf } from './access.ts';
 import type { Answers } from './api.ts';
 import { explainRef, newer, page, timeline } from './denials.ts';
@@ -19,7 +20,7 @@ export type Endpoints = {
 export async function openEndpoints(settings: Settings): Promise<Endpoints> {
   const policy = () => loadPolicy(settings.policy);
   policy();
-  const ledger = await openLedgerReader(settings);
+  const ledger = new LedgerReader(await openLedgerStore(settings));
   const store = new StoreView(settings, await openBindingStore(settings));
   const session = async (input: unknown) => openSession(settings, policy(), await store.now(), input);
   const { resource, upstream } = settings;

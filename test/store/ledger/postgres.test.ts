@@ -1,7 +1,6 @@
 import pg from 'pg';
 import { describe, expect, test, vi } from 'vitest';
-import { openLedger } from '../../../gateway/store/ledger/open-ledger.ts';
-import { openLedgerStore } from '../../../gateway/store/ledger/open-store.ts';
+import { openLedger, openLedgerStore } from '../../../gateway/store/ledger/open-ledger.ts';
 import { verifyLedger } from '../../../gateway/store/ledger/verify.ts';
 import { NO_POSTGRES, sql } from '../../support/postgres.ts';
 import { closedAfterTest, emptyLedger, entry, HOUR, sharedCluster } from './stores.ts';
