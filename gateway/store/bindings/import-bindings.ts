@@ -1,10 +1,8 @@
 import { InputError } from '../../config/input-error.ts';
-import { trustedKeys } from '../../config/keys.ts';
 import type { Settings } from '../../config/settings.ts';
 import { followChain, headAfter, NO_ROWS } from './chain.ts';
-import { bindingsPath } from './file-lines.ts';
-import { FileLog } from './file-log.ts';
 import { withRowLog } from './open-store.ts';
+import { readChain } from './read-rows.ts';
 import { verifyStore } from './verify.ts';
 
 export interface ImportedBindings {
@@ -20,16 +18,12 @@ export interface ImportedBindings {
  * what the database lacks, so it can be run again. The file stays as it is.
  */
 export async function importBindings(settings: Settings): Promise<ImportedBindings> {
-  if (!settings.store) throw new InputError(`${settings.file} names no database to import into. Set "store.url".`);
-  const keys = await trustedKeys(settings);
-  const file = new FileLog(bindingsPath(settings));
-  const { lines } = await file.read();
-  const rows = await followChain(lines, NO_ROWS, { where: file.where, keys });
+  const { rows, lines, trust: file } = await readChain({ ...settings, store: undefined });
   let missing: readonly string[] = [];
   await withRowLog(settings, async (database) => {
     await database.create();
     await database.append(async (found) => {
-      const held = await followChain(found, NO_ROWS, { where: database.where, keys });
+      const held = await followChain(found, NO_ROWS, { where: database.where, keys: file.keys });
       const differing = held.find(({ hash }, index) => index < rows.length && hash !== rows[index]?.hash);
       if (differing) {
         throw new InputError(

@@ -1,15 +1,23 @@
 import { trustedKeys } from '../../config/keys.ts';
 import type { Settings } from '../../config/settings.ts';
-import { followChain, NO_ROWS } from './chain.ts';
+import { followChain, NO_ROWS, type Trust } from './chain.ts';
 import { withRowLog } from './open-store.ts';
 import { holderKey, type Row } from './row.ts';
+import type { StoredLines } from './row-log.ts';
 
-/** Every row of the store, oldest first and verified as for serving. It throws an `InputError` if it cannot be. */
-export async function readRows(settings: Settings): Promise<Row[]> {
+/** The stored lines, and the rows in them, verified as for serving. It throws an `InputError` if they cannot be. */
+export async function readChain(settings: Settings): Promise<StoredLines & { rows: Row[]; trust: Trust }> {
   const keys = await trustedKeys(settings);
-  return withRowLog(settings, async (log) =>
-    followChain((await log.read()).lines, NO_ROWS, { where: log.where, keys }),
-  );
+  return withRowLog(settings, async (log) => {
+    const stored = await log.read();
+    const trust = { where: log.where, keys };
+    return { ...stored, trust, rows: await followChain(stored.lines, NO_ROWS, trust) };
+  });
+}
+
+/** Every verified row of the store, oldest first. */
+export async function readRows(settings: Settings): Promise<Row[]> {
+  return (await readChain(settings)).rows;
 }
 
 /** The latest row of each holder, by {@link holderKey}. */

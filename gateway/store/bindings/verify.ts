@@ -1,7 +1,6 @@
-import { trustedKeys } from '../../config/keys.ts';
 import type { Settings } from '../../config/settings.ts';
-import { followChain, type Head, headAfter, NO_ROWS, requireSignature, StoreDamage } from './chain.ts';
-import { withRowLog } from './open-store.ts';
+import { type Head, headAfter, requireSignature, StoreDamage } from './chain.ts';
+import { readChain } from './read-rows.ts';
 
 const SIGNATURES_AT_ONCE = 64;
 
@@ -18,16 +17,12 @@ export interface Verified {
  * a row that the store must still hold.
  */
 export async function verifyStore(settings: Settings, requiredHead?: string): Promise<Verified> {
-  const keys = await trustedKeys(settings);
-  const { where, lines, torn } = await withRowLog(settings, async (log) => ({
-    where: log.where,
-    ...(await log.read()),
-  }));
-  const rows = await followChain(lines, NO_ROWS, { where, keys });
+  const { rows, lines, torn, trust } = await readChain(settings);
+  const { where, keys } = trust;
   const checkable = rows.filter((row) => keys.some(({ kid }) => kid === row.kid));
   for (let at = 0; at < checkable.length; at += SIGNATURES_AT_ONCE) {
     const some = checkable.slice(at, at + SIGNATURES_AT_ONCE);
-    await Promise.all(some.map((row) => requireSignature(lines[row.seq - 1] ?? '', row, { where, keys })));
+    await Promise.all(some.map((row) => requireSignature(lines[row.seq - 1] ?? '', row, trust)));
   }
   if (requiredHead !== undefined && !rows.some(({ hash }) => hash === requiredHead)) {
     throw new StoreDamage(where, `no row has the hash ${requiredHead}; rows were cut from its end, or it was replaced`);

@@ -88,14 +88,14 @@ export function clip(text: string, limit = TEXT_LIMIT): string {
 export function sealRow(what: RowFields, { at, ...place }: Omit<z.infer<typeof chain>, 'v' | 'hash'>): StoredRow {
   const unsealed = { v: FORMAT, at, ...what, ...place } as const;
   const text = JSON.stringify(unsealed);
-  const hash = sha256(text);
+  const hash = digest('sha256', text);
   return { row: { ...unsealed, hash }, line: text.slice(0, -1) + hashMember(hash) };
 }
 
 /** Whether a line is still what its own hash says. */
 export function isIntact(line: string): boolean {
   const end = line.lastIndexOf(',"hash":"');
-  return line.slice(end) === hashMember(sha256(`${line.slice(0, end)}}`));
+  return line.slice(end) === hashMember(digest('sha256', `${line.slice(0, end)}}`));
 }
 
 /** The row on a line, or nothing if it is damaged or altered. A sound row of a later format is an `InputError`. */
@@ -115,8 +115,4 @@ export function parseRow(line: string): Row | undefined {
 
 function hashMember(hash: string): string {
   return `,"hash":"${hash}"}`;
-}
-
-function sha256(text: string): string {
-  return digest('sha256', text);
 }
