@@ -1,10 +1,23 @@
 import { InputError } from '../config/input-error.ts';
 import type { Report } from '../config/settings.ts';
-import type { Clock } from './clock.ts';
 import { type KeySet, USABLE_KEYS } from './key-set.ts';
 import type { KeySource } from './key-source.ts';
 
-/** Writes one line to the operator's log. */
+/** The time, as a dependency that a test can replace. */
+export interface Clock {
+  /** Milliseconds since the epoch. */
+  now(): number;
+  /** Runs a task once, unless the function returned is called first. Setting the date does not move it. */
+  after(ms: number, task: () => unknown): () => void;
+}
+
+export const SYSTEM_CLOCK: Clock = {
+  now: Date.now,
+  after(ms, task) {
+    const timer = setTimeout(task, ms).unref();
+    return () => clearTimeout(timer);
+  },
+};
 
 /** `refreshMs` is the time between loads; `cooldownMs` the least time between two that tokens bring about. */
 const REMOTE_PACE = { refreshMs: 300_000, cooldownMs: 5000 };

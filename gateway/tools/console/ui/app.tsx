@@ -1,10 +1,9 @@
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useState } from 'preact/hooks';
 import { AccessPage } from './access/page.tsx';
 import { hasKey, LOCKED_EVENT, useAnswer } from './client.ts';
 import { DenialsPage } from './denials/page.tsx';
 import { useShortcuts } from './keyboard.ts';
 import { Empty } from './parts/states.tsx';
-import { ThemeButton } from './parts/theme.tsx';
 import { go, linkTo, usePlace } from './place.ts';
 import { PolicyPage } from './policy/page.tsx';
 import { TryPage } from './try/page.tsx';
@@ -15,6 +14,7 @@ const PAGES = [
   { name: 'policy', title: 'Policy', Page: PolicyPage },
   { name: 'try', title: 'Try a call', Page: TryPage },
 ] as const;
+const NEXT_THEME: Readonly<Record<string, string>> = { system: 'dark', dark: 'light', light: 'system' };
 
 export function App() {
   const [locked, setLocked] = useState(!hasKey());
@@ -81,5 +81,18 @@ function Brand() {
       <img src="/icon.svg" alt="" width={20} height={20} />
       rowfence
     </span>
+  );
+}
+
+function ThemeButton() {
+  const [theme, setTheme] = useState(localStorage.getItem('theme') ?? 'system');
+  useLayoutEffect(() => {
+    document.documentElement.dataset.theme = theme;
+    localStorage.setItem('theme', theme);
+  }, [theme]);
+  return (
+    <button type="button" class="quiet" onClick={() => setTheme(NEXT_THEME[theme] ?? 'system')}>
+      Theme: {theme}
+    </button>
   );
 }

@@ -1,10 +1,12 @@
+import { Json } from '../../../../core/json.ts';
 import type { CallResult } from '../../api.ts';
 import { FindingDetail } from '../parts/finding.tsx';
 import { Card } from '../parts/layout.tsx';
 import { Empty } from '../parts/states.tsx';
 import { counted, visible } from '../parts/text.tsx';
-import { indented } from './indent.ts';
 
+const MOST_LEVELS = 64;
+const LINE_LENGTH = 80;
 const VERDICTS: Readonly<Record<CallResult['verdict'], readonly [tone: string, title: string, meaning: string]>> = {
   passed: ['good', 'Passed', 'No watched key names a stream outside the slice. Prose and other keys are not read.'],
   unrestricted: ['warn', 'Not checked', 'The session holds every row. Pick a tenant to have the answer checked.'],
@@ -50,4 +52,19 @@ export function Result({ result: { verdict, finding, sent, answer } }: { result:
       )}
     </>
   );
+}
+
+/** Lays JSON out for reading, with every value spelled as it came. Other text is left as it is. */
+function indented(text: string): string {
+  const json = Json.parse(text, MOST_LEVELS);
+  return 'problem' in json ? text : layOut(json, '');
+}
+
+function layOut(json: Json, margin: string): string {
+  if (margin.length + json.raw.length <= LINE_LENGTH || !(json.isObject || json.isArray)) return json.raw;
+  const inner = `${margin}  `;
+  const lines = json.isObject
+    ? Array.from(json.members, ([key, value]) => `${inner}${JSON.stringify(key)}: ${layOut(value, inner)}`)
+    : json.items.map((value) => inner + layOut(value, inner));
+  return `${json.raw[0]}\n${lines.join(',\n')}\n${margin}${json.raw.at(-1)}`;
 }
