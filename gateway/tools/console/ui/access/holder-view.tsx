@@ -1,7 +1,7 @@
 import type { Answers, Holder } from '../../api.ts';
 import { useAnswer } from '../client.ts';
 import { GrantCommand } from '../parts/grant-command.tsx';
-import { Card, Facts } from '../parts/layout.tsx';
+import { Card, Facts, Table } from '../parts/layout.tsx';
 import { Await, Empty, More } from '../parts/states.tsx';
 import { counted, Name, Time } from '../parts/text.tsx';
 import { linkTo } from '../place.ts';
@@ -80,31 +80,23 @@ function Summary({ holder, history, paths }: { holder: Holder } & Answers['holde
 function Reaches({ paths }: Pick<Answers['holder'], 'paths'>) {
   return (
     <Card title="Reaches" about={counted(paths.total, 'grant')}>
-      <table>
-        <thead>
-          <tr>
-            <th>Stream or branch</th>
-            <th>Through</th>
-          </tr>
-        </thead>
-        <tbody>
-          {paths.items.map((path, index) => {
-            const name = path.steps.at(-1)?.name ?? '';
-            return (
-              <tr key={index}>
-                <td>
-                  <a href={linkTo('access', { name })}>
-                    <Name>{name}</Name>
-                  </a>
-                </td>
-                <td>
-                  <Through path={path} />
-                </td>
-              </tr>
-            );
-          })}
-        </tbody>
-      </table>
+      <Table headings={['Stream or branch', 'Through']}>
+        {paths.items.map((path, index) => {
+          const name = path.steps.at(-1)?.name ?? '';
+          return (
+            <tr key={index}>
+              <td>
+                <a href={linkTo('access', { name })}>
+                  <Name>{name}</Name>
+                </a>
+              </td>
+              <td>
+                <Through path={path} />
+              </td>
+            </tr>
+          );
+        })}
+      </Table>
       <More of={paths} />
     </Card>
   );
@@ -113,40 +105,29 @@ function Reaches({ paths }: Pick<Answers['holder'], 'paths'>) {
 function History({ history }: Pick<Answers['holder'], 'history'>) {
   return (
     <Card title="History" about="Signed rows, newest first. The latest one counts.">
-      <table>
-        <thead>
-          <tr>
-            <th>Row</th>
-            <th>Time (UTC)</th>
-            <th>By</th>
-            <th>Action</th>
-            <th>Streams</th>
+      <Table headings={['Row', 'Time (UTC)', 'By', 'Action', 'Streams']}>
+        {history.items.map(({ seq, at, actor, action, grants, expires }) => (
+          <tr key={seq}>
+            <td class="muted">{seq}</td>
+            <td>
+              <Time at={at} />
+            </td>
+            <td>
+              <Name>{actor}</Name>
+            </td>
+            <td>
+              {action}
+              {expires && (
+                <span class="muted">
+                  {' '}
+                  until <Time at={expires} />
+                </span>
+              )}
+            </td>
+            <td>{action !== 'revoke' && <Grants grants={grants} />}</td>
           </tr>
-        </thead>
-        <tbody>
-          {history.items.map(({ seq, at, actor, action, grants, expires }) => (
-            <tr key={seq}>
-              <td class="muted">{seq}</td>
-              <td>
-                <Time at={at} />
-              </td>
-              <td>
-                <Name>{actor}</Name>
-              </td>
-              <td>
-                {action}
-                {expires && (
-                  <span class="muted">
-                    {' '}
-                    until <Time at={expires} />
-                  </span>
-                )}
-              </td>
-              <td>{action !== 'revoke' && <Grants grants={grants} />}</td>
-            </tr>
-          ))}
-        </tbody>
-      </table>
+        ))}
+      </Table>
       <More of={history}>
         <code>rowfence identity history</code> prints them all.
       </More>

@@ -1,7 +1,7 @@
 import { EVERYTHING } from '../../../../core/access/names.ts';
 import type { Reacher } from '../../api.ts';
 import { useAnswer } from '../client.ts';
-import { Card } from '../parts/layout.tsx';
+import { Card, Table } from '../parts/layout.tsx';
 import { Await, Empty, More } from '../parts/states.tsx';
 import { counted, Name } from '../parts/text.tsx';
 import { linkTo } from '../place.ts';
@@ -39,20 +39,11 @@ export function ReachView({ name }: { name: string }) {
           </section>
           {reachers.total > 0 && (
             <Card title="Who reaches it" about="A token's classes still decide which tools it may call.">
-              <table>
-                <thead>
-                  <tr>
-                    <th>Subject</th>
-                    <th>May</th>
-                    <th>Through</th>
-                  </tr>
-                </thead>
-                <tbody>
-                  {reachers.items.map((reacher) => (
-                    <ReacherRow key={holderLink(reacher.holder)} {...reacher} />
-                  ))}
-                </tbody>
-              </table>
+              <Table headings={['Subject', 'May', 'Through']}>
+                {reachers.items.map((reacher) => (
+                  <ReacherRow key={holderLink(reacher.holder)} {...reacher} />
+                ))}
+              </Table>
               <More of={reachers} />
             </Card>
           )}

@@ -32,6 +32,19 @@ export function Card({ title, about, children }: Titled) {
   );
 }
 
+/** A table whose `children` are its rows. */
+export function Table({ headings, children }: { headings: readonly string[]; children: ComponentChildren }) {
+  const cells = headings.map((heading) => <th key={heading}>{heading}</th>);
+  return (
+    <table>
+      <thead>
+        <tr>{cells}</tr>
+      </thead>
+      <tbody>{children}</tbody>
+    </table>
+  );
+}
+
 /** Labelled values, less those that are absent. */
 export function Facts({ facts }: { facts: readonly (readonly [label: string, value: ComponentChildren])[] }) {
   return (

@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import type { PolicyView, RuleView } from '../../api.ts';
 import { useAnswer } from '../client.ts';
-import { Card, PageHead } from '../parts/layout.tsx';
+import { Card, PageHead, Table } from '../parts/layout.tsx';
 import { Await, Empty } from '../parts/states.tsx';
 import { counted, Name, visible } from '../parts/text.tsx';
 import { linkTo } from '../place.ts';
@@ -130,26 +130,17 @@ function Exceptions({ exceptions }: Pick<PolicyView, 'exceptions'>) {
           Shadow tools, opaque answers, ignored paths and routes that are not inspected would be listed here.
         </Empty>
       ) : (
-        <table>
-          <thead>
-            <tr>
-              <th>Line</th>
-              <th>Where</th>
-              <th>What it means</th>
+        <Table headings={['Line', 'Where', 'What it means']}>
+          {exceptions.map(({ line, place, message }, index) => (
+            <tr key={index}>
+              <td class="muted">{line}</td>
+              <td>
+                <Name>{place}</Name>
+              </td>
+              <td>{visible(message)}</td>
             </tr>
-          </thead>
-          <tbody>
-            {exceptions.map(({ line, place, message }, index) => (
-              <tr key={index}>
-                <td class="muted">{line}</td>
-                <td>
-                  <Name>{place}</Name>
-                </td>
-                <td>{visible(message)}</td>
-              </tr>
-            ))}
-          </tbody>
-        </table>
+          ))}
+        </Table>
       )}
     </Card>
   );
