@@ -56,9 +56,12 @@ function originProblem(url: URL): string | undefined {
   return 'must be one origin, such as https://example.com:8443: take out any path, query or "*"';
 }
 
-function cleartextProblem({ protocol, hostname }: URL): string | undefined {
-  const loopback = ['localhost', '[::1]'].includes(hostname) || (isIPv4(hostname) && hostname.startsWith('127.'));
-  return protocol === 'https:' || loopback
+export function isLoopback({ hostname }: URL): boolean {
+  return hostname === 'localhost' || hostname === '[::1]' || (isIPv4(hostname) && hostname.startsWith('127.'));
+}
+
+function cleartextProblem(url: URL): string | undefined {
+  return url.protocol === 'https:' || isLoopback(url)
     ? undefined
     : 'keys fetched over plain http can be forged: use https, or a "jwks" file';
 }

@@ -1,7 +1,7 @@
-import { isIPv4 } from 'node:net';
 import { json } from 'node:stream/consumers';
 import { Client } from 'undici';
 import { z } from 'zod';
+import { isLoopback } from '../config/settings-schema.ts';
 import { shown } from './rejection.ts';
 
 const MAX_DOCUMENT_BYTES = 1024 * 1024;
@@ -64,8 +64,4 @@ export function keySetUrlIn(document: unknown, issuer: string): string {
     throw new Error(`gives a "jwks_uri" on the gateway's own machine: ${shown(found.jwks_uri)}`);
   }
   return url.href;
-}
-
-function isLoopback({ hostname }: URL): boolean {
-  return hostname === 'localhost' || hostname === '[::1]' || (isIPv4(hostname) && hostname.startsWith('127.'));
 }

@@ -78,7 +78,8 @@ async function fill(settings) {
 }
 
 async function measureReader(settings) {
-  const reader = new LedgerReader(await openLedgerStore(settings));
+  const store = await openLedgerStore(settings);
+  const reader = new LedgerReader(store);
   const counts = async () => {
     const buckets = await reader.counts({}, DAY / 96);
     assert(buckets.reduce((sum, { count }) => sum + count, 0) >= ROWS);
@@ -90,7 +91,7 @@ async function measureReader(settings) {
   const { cursor } = await reader.newer({}, 50);
   await measure('reader: newer rows', 5, () => reader.newer({}, 50, cursor));
   console.log(`heap with the reader open: ${Math.round(process.memoryUsage().heapUsed / 2 ** 20)} MiB`);
-  await reader.close();
+  await store.close();
 }
 
 async function measureAppends(settings) {

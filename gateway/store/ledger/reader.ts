@@ -71,10 +71,6 @@ export class LedgerReader {
       cursor: encode({ since: Math.max(since, before.since), seen: lastRows }),
     };
   }
-
-  close(): Promise<void> {
-    return this.#store.close();
-  }
 }
 
 /** A name that was cut on its way into a row is found by its full text too. */
