@@ -54,7 +54,7 @@ export function unfilteredCall(rulebook: Rulebook, request: UpstreamRequest, sli
   const protocol = ({ headers }: AnswerHead): Protocol => ({
     ...PLAIN,
     surface: 'message',
-    stream: 'call',
+    stream: 'resumed',
     headers: headers['mcp-session-id'] ? { 'mcp-session-id': headers['mcp-session-id'].toString() } : {},
     async body(source, inspection) {
       const chunks: Buffer[] = [];

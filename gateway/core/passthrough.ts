@@ -13,6 +13,8 @@ import { issueVerdict, type Verdict } from './verdict.ts';
 // Routes that the policy exempts from inspection, WebSockets among them. They are open to anyone, with no slice and no
 // credential, or to callers who hold every row.
 
+const SINGLE_HEADERS = ['content-type', 'location', 'retry-after'];
+
 export function passthroughCall(
   rulebook: Rulebook,
   request: Request,
@@ -51,7 +53,9 @@ export function passthroughCall(
 /** The start of the answer to a passthrough permit, or of the handshake that it completes. */
 export function passthroughHead(permit: Permit, { status, headers }: AnswerHead): Verdict {
   if (status === 401) throw UNAUTHORIZED;
-  const crossing = permit.rulebook.crossing('passthrough-response', headers);
+  // Of a repeated type a browser would take the last, and might run text as a page.
+  const firsts = SINGLE_HEADERS.map((name) => [name, [headers[name]].flat()[0]]);
+  const crossing = permit.rulebook.crossing('passthrough-response', { ...headers, ...Object.fromEntries(firsts) });
   if (status === 101) Object.assign(crossing, { connection: 'upgrade', upgrade: 'websocket' });
   return passed(permit, { kind: 'bytes', status, headers: crossing });
 }

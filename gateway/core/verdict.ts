@@ -26,7 +26,7 @@ declare class Issued {
   private readonly verdict: true;
 }
 
-/** Leave to release one answer, or one part of it. A caller is sent nothing else. */
+/** Leave to release one answer, or one part of it. A caller is sent nothing else, but for a passthrough's WebSocket. */
 export type Verdict = Part & Issued;
 export type EventVerdict = Verdict & { readonly kind: 'event' };
 

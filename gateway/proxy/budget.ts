@@ -48,7 +48,7 @@ export class HeldBody implements AsyncIterable<Buffer> {
   readonly #source: AsyncIterator<Buffer>;
   readonly #limit: number;
   readonly #lease: Lease;
-  readonly #chunks: Buffer[] = [];
+  readonly chunks: Buffer[] = [];
   #bytes = 0;
 
   constructor(source: AsyncIterable<Buffer>, limit: number, lease: Lease) {
@@ -62,7 +62,7 @@ export class HeldBody implements AsyncIterable<Buffer> {
     const source = this.#source;
     let at = 0;
     const next = () => {
-      const value = this.#chunks[at++];
+      const value = this.chunks[at++];
       return value ? Promise.resolve({ value }) : source.next().then(this.#charge);
     };
     return { next, return: source.return?.bind(source) };
@@ -75,7 +75,7 @@ export class HeldBody implements AsyncIterable<Buffer> {
       throw new Denial('response-too-large', { reason: `the body is larger than ${this.#limit} bytes` });
     }
     this.#lease.hold(this.#bytes);
-    this.#chunks.push(step.value);
+    this.chunks.push(step.value);
     return step;
   };
 }

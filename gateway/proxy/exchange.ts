@@ -14,7 +14,8 @@ import { relayBytes, relayEvents } from './streams.ts';
 
 /**
  * The whole way of a request, for every command. The core makes each decision: a transport sends only a permit's
- * request, and a caller gets only verdicts. Whatever a step throws ends in the one denial, so this never rejects.
+ * request, and a caller gets only verdicts. Whatever a step throws is ledgered, held to the floor and answered
+ * with `core/answer/refusal.ts`, so this never rejects.
  */
 export async function exchange(
   { transport, batch, denier, observer, limits }: Parts,
@@ -40,17 +41,20 @@ export async function exchange(
     const relay = { front, permit, identifyAgain, record, limits, expiresAt: caller.caller?.expiresAt ?? Infinity };
     const sending = front.lifetime.owns(transport.send(permit));
     try {
+      // Whatever comes in parts is judged part by part, each for the caller as it is then, until the token expires.
+      if (permit.passthrough) return await relayUnread(relay, sending);
       const answer = await sending.answer();
-      if (permit.passthrough) return await relayUnread(relay, answer, sending);
       await batch.join();
       judge = new Judge(permit, answer);
-      // A stream is judged part by part, each for the caller as it is then, and ends when the token expires.
       if (judge.form === 'events') return await relayEvents(relay, judge, answer, sending);
       if (judge.form === 'bytes') return await relayBytes(relay, judge, answer, sending);
 
       const body = new HeldBody(answer.body, limits.responseBytes, front.lifetime.lease(permit.principal));
+      // If the slice has shrunk by the last byte, the held bytes are judged anew. Even an error's status is an answer.
       for (let judgedFor = permit.principal; ; ) {
-        const verdict = await judge.whole(judgedFor, body);
+        const verdict = await judge
+          .whole(judgedFor, body)
+          .catch((refusal) => identifyAgain().then(() => Promise.reject(refusal)));
         const now = await identifyAgain();
         if (now.slice.includes(judgedFor.slice)) return front.outlet.release(await record(verdict));
         judgedFor = now;

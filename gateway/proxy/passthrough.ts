@@ -1,6 +1,5 @@
 import type { Duplex } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import type { Answer } from '../core/answer/judge.ts';
 import { mediaOf } from '../core/answer/media-type.ts';
 import { Denial, UpstreamFailure } from '../core/denial.ts';
 import { passthroughChunk, passthroughHead } from '../core/passthrough.ts';
@@ -13,7 +12,7 @@ import { CutOff } from './transport/upstream-call.ts';
 const RECHECK_MS = 500;
 
 /** Passes on the answer of a route that is not inspected. It may be a WebSocket, whose bytes then cross both ways. */
-export async function relayUnread(relay: Relay, answer: Answer, sending: Sending): Promise<void> {
+export async function relayUnread(relay: Relay, sending: Sending): Promise<void> {
   const { permit, front, limits } = relay;
   const { outlet, lifetime } = front;
   const judgeAgain = async () => {
@@ -29,10 +28,11 @@ export async function relayUnread(relay: Relay, answer: Answer, sending: Sending
     }
   }
 
-  await judgeAgain();
-  outlet.release(passthroughHead(permit, answer));
   const recheck = setInterval(() => judgeAgain().catch((denial) => sending.abort(denial)), RECHECK_MS);
   try {
+    const answer = await sending.answer();
+    await judgeAgain();
+    outlet.release(passthroughHead(permit, answer));
     if (sending.socket || mediaOf(answer.headers['content-type']) === 'events') {
       sending.neverTimeOut();
       lifetime.becomesStanding();

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Limits } from '../config/settings.ts';
 import type { Call } from '../core/call.ts';
+import type { Denial } from '../core/denial.ts';
 import { JSON_TYPE } from '../core/headers.ts';
 import { Json } from '../core/json.ts';
 import { McpMemory, mcpCall } from '../core/mcp/call.ts';
@@ -25,9 +26,9 @@ import { encodePairs, fillRoute } from './fill-route.ts';
 
 /** How a command takes an answer. */
 export interface Listening {
-  onVerdict(verdict: Verdict): void;
+  /** Gives true when the rest of the answer is not needed. So does `signal`, by firing. */
+  onVerdict?(verdict: Verdict): unknown;
   drained?(): Promise<void> | undefined;
-  /** Fires when the rest of the answer is not needed. */
   readonly signal?: AbortSignal | undefined;
 }
 
@@ -35,6 +36,9 @@ export interface Exchanged extends Outcome {
   /** What went upstream, if anything did, and the status that came back. */
   readonly permit: Permit | undefined;
   readonly upstreamStatus: number | undefined;
+  /** The status that was released, and the first thing that left only because its tool is in `shadow`. */
+  readonly status: number;
+  readonly violation: Denial | undefined;
 }
 
 /** The parts of a command that only tries calls. Its denials are no caller's, so they are not ledgered or padded. */
@@ -62,9 +66,8 @@ export class LocalGateway {
     this.#mcp = mcp ?? new McpMemory(new Seals(randomBytes(32).toString('hex')), parts.limits.upstreamTimeoutMs);
   }
 
-  send(request: Request, listening: Listening): Promise<Exchanged> {
+  send(request: Request, listening: Listening, isMcp = false): Promise<Exchanged> {
     const { rulebook } = this;
-    const isMcp = request.path === rulebook.policy.mcpPath;
     const read = () => {
       const limit = this.#parts.limits.requestBytes;
       if (request.body.length > limit) throw new Rejection(413, `The message is larger than ${limit} bytes.`);
@@ -73,11 +76,29 @@ export class LocalGateway {
     return this.run(read, listening, isMcp);
   }
 
-  async run(read: () => Call, listening: Listening, isMcp = false): Promise<Exchanged> {
+  async run(
+    read: () => Call,
+    { onVerdict, drained = () => undefined, signal }: Listening,
+    isMcp = false,
+  ): Promise<Exchanged> {
     const lifetime = new Lifetime(this.#parts.budget);
+    const stop = () => lifetime.stop();
+    let status = 0;
+    let violation: Denial | undefined;
+    const outlet = {
+      state: 'waiting' as Outlet['state'],
+      release(verdict: Verdict) {
+        if ('status' in verdict)
+          [status, outlet.state] = [verdict.status, verdict.kind === 'whole' ? 'done' : verdict.kind];
+        violation ??= verdict.body?.violations[0];
+        if (onVerdict?.(verdict) === true) stop();
+      },
+      drained,
+      end: stop,
+      cut: stop,
+    };
     const front: FrontEnd = {
-      ...{ rulebook: this.rulebook, headers: {}, isMcp, lifetime, readAt: process.hrtime.bigint() },
-      outlet: outletFor(listening),
+      ...{ rulebook: this.rulebook, headers: {}, isMcp, outlet, lifetime, readAt: process.hrtime.bigint() },
       identify: async () => this.#identity,
       read: async () => read(),
     };
@@ -87,32 +108,14 @@ export class LocalGateway {
       [permit, sending] = [given, this.#parts.transport.send(given)];
       return sending;
     };
-    const stop = () => lifetime.stop();
-    listening.signal?.addEventListener('abort', stop);
-    if (listening.signal?.aborted) stop();
+    signal?.addEventListener('abort', stop);
+    if (signal?.aborted) stop();
     const outcome = await exchange({ ...this.#parts, transport: { send } }, front);
-    listening.signal?.removeEventListener('abort', stop);
+    signal?.removeEventListener('abort', stop);
     stop();
     lifetime.free();
-    return { ...outcome, permit, upstreamStatus: sending?.status };
+    return { ...outcome, permit, upstreamStatus: sending?.status, status, violation };
   }
-}
-
-function outletFor({ onVerdict, drained = () => undefined }: Listening): Outlet {
-  const outlet = {
-    state: 'waiting' as Outlet['state'],
-    release(verdict: Verdict) {
-      if (verdict.kind === 'events' || verdict.kind === 'bytes') outlet.state = verdict.kind;
-      if (verdict.kind === 'whole') outlet.end();
-      onVerdict(verdict);
-    },
-    drained,
-    end() {
-      outlet.state = 'done';
-    },
-    cut: () => outlet.end(),
-  };
-  return outlet;
 }
 
 /** A call of one route. Arguments go in the path, and the rest in the query or a POST's body. */

@@ -93,3 +93,20 @@ test('a stream on a route that overlaps a second rule ends when the caller loses
   expect((await stream.ended).text).not.toContain('"n":2');
   expect(await rig.causeOf(stream.ended)).toBe('argument-outside-slice');
 });
+
+test.each([
+  [
+    'a result that comes as an event',
+    () => enroll('beta'),
+    'binding-changed',
+    (response) => startEvents(response).end(event({ id: 1, result: asText({ total: 5 }) })),
+  ],
+  ["an error page's status", revoke, 'unbound', (response) => response.writeHead(409).end('<p>Taken')],
+])('%s does not reach a caller who has lost its slice', async (_what, change, cause, finish) => {
+  const holding = rig.hold();
+  const answer = rig.call('rows', {});
+  const response = await holding;
+  await change();
+  finish(response);
+  expect(await rig.causeOf(answer)).toBe(cause);
+});

@@ -1,6 +1,6 @@
 // One table of cases runs through every command that judges a call, and each must give the same cause.
 import { beforeAll, describe, expect, test } from 'vitest';
-import { asText, refOf, useGateway } from '../support/rig.ts';
+import { asText, event, refOf, startEvents, useGateway } from '../support/rig.ts';
 import { rowfence } from '../support/site.ts';
 import { sendJson } from '../support/upstream.ts';
 import { startConsole } from '../tools/console/harness.ts';
@@ -31,6 +31,9 @@ const CASES = {
   redirected: { status: 302, cause: 'response-opaque' },
   unauthorized: { status: 401, cause: 'upstream-error' },
   cut_off: { raw: '{"rows":[', cause: 'response-unreadable' },
+  as_event: { sse: true, answer: [{ stream: '{stream}api' }] },
+  foreign_event: { sse: true, answer: [{ stream: 'beta' }], cause: 'boundary-violation' },
+  foreign_notice: { sse: true, notice: { stream: 'beta' }, answer: {}, cause: 'boundary-violation' },
   many_members: { answer: Object.fromEntries(Array.from({ length: 5000 }, (_, at) => [`m${at}`, at])) },
 };
 
@@ -46,8 +49,13 @@ function upstream({ url, headers, body }, response) {
   if (method === 'tools/list') return reply({ tools: Object.keys(CASES).map((name) => ({ name })) });
   if (url === '/mcp' && method !== 'tools/call') return response.writeHead(202).end();
   const name = params?.name ?? url.split(/[/?]/)[1];
-  const { answer, status, raw } = CASES[name];
+  const { answer, status, raw, sse, notice } = CASES[name];
   const payload = as(answer, JSON.parse(headers['x-stream-slice'])[0]);
+  const events = [
+    notice && { method: 'notifications/message', params: notice },
+    params ? { id, result: asText(payload) } : payload,
+  ];
+  if (sse) return startEvents(response).end(events.flatMap((one) => (one ? event(one) : [])).join(''));
   if (raw || !params) return sendJson(response, raw ?? payload, status);
   return reply(name === 'many_members' ? { ...payload, content: [] } : asText(payload), status);
 }
@@ -69,7 +77,7 @@ const oneByOne = (judge) => async (cases) => {
 const claims = ({ scope }) => ({ claims: scope && { scope } });
 const overMcp = ({ over }) => over !== 'route';
 const asOperator = ({ scope }) => !scope;
-const payloadOnly = ({ status, raw }) => !status && !raw;
+const payloadOnly = ({ status, raw, notice }) => !status && !raw && !notice;
 
 async function probe(cases, via) {
   rig.site.write('probe.json', JSON.stringify(each(({ given = {} }) => given)));

@@ -172,6 +172,32 @@ describe('over HTTP', () => {
     await closeOf(socket);
   });
 
+  test.each([
+    [
+      'a 100 that was not asked for',
+      'HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok',
+      { text: 'ok' },
+    ],
+    ['a 304 with a length', 'HTTP/1.1 304 Same\r\nContent-Length: 20\r\n\r\n', { status: 304 }],
+    [
+      'the first of two types',
+      'HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Type: text/html\r\n\r\n',
+      { headers: { 'content-type': 'text/plain' } },
+    ],
+  ])('an answer comes back with %s', async (_what, bytes, expected) => {
+    rig.upstream.answer = (_request, { socket }) => socket.end(bytes);
+    expect(await gateway.get('/open/a')).toMatchObject(expected);
+  });
+
+  test('a caller who loses every row is denied while the upstream is silent', async () => {
+    await rig.site.enroll('waiter', '*');
+    const held = rig.hold();
+    const calling = gateway.get('/all', { as: 'waiter' });
+    await held;
+    await rig.site.enroll('waiter', 'alpha');
+    expect(await gateway.cause(await calling)).toBe('not-all-streams');
+  });
+
   test('an answer that the upstream breaks off does not look whole', async () => {
     const held = rig.hold();
     const streaming = gateway.stream('GET', '/open/a');

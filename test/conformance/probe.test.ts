@@ -2,8 +2,10 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { startFleet } from '../../fixtures/fleet/server.ts';
+import { event, startEvents } from '../support/messages.ts';
 import { ROOT, Site } from '../support/site.ts';
 import { sendJson, startUpstream } from '../support/upstream.ts';
+import { flood } from '../support/waiting.ts';
 
 const STREAMS = ['--stream', 'alpha', '--stream', 'beta'];
 const FLEET_POLICY = readFileSync(join(ROOT, 'policies/fleet.yaml'), 'utf8');
@@ -112,6 +114,10 @@ describe('before a server with plain routes only', () => {
       (request, response) => sendJson(response, { slug: own(request) }, own(request) === 'beta' ? 500 : 200),
     ],
     leaking_error: [{}, json(() => ({ slug: 'gamma' }), 500)],
+    leaking_refusal: [
+      {},
+      (request, response) => sendJson(response, { slug: 'alpha' }, own(request) === 'beta' ? 404 : 200),
+    ],
     missing: [{}, json(() => ({}), 404)],
     needy: [{ routes: ['GET /needy/:id'] }, narrowed],
     by_id: [
@@ -192,6 +198,7 @@ foreign_argument: { slug: gamma }\r
     ['feed', { verdict: 'leaks', leaks: [{ as: 'alpha', slug: 'beta' }] }],
     ['log', { verdict: 'blind' }],
     ['leaking_error', { verdict: 'leaks' }],
+    ['leaking_refusal', { verdict: 'leaks', leaks: [{ as: 'beta', slug: 'alpha' }] }],
     ['by_id', { verdict: 'narrowed' }],
   ])('judges the tool %s', (tool, result) => expect(outcome.of(tool)).toMatchObject(result));
 
@@ -354,4 +361,13 @@ test('an upstream that is down does not pass', async () => {
   expect(stdout).toContain('ECONNREFUSED');
   expect(stderr).toContain('no read tool could be called');
   expect(status).toBe(2);
+});
+
+test('a feed is read no further than "limits.response_bytes"', async () => {
+  const upstream = await startUpstream(({ url }, response) =>
+    url === '/feed' ? flood(startEvents(response), event({}).repeat(1000)) : sendJson(response, {}, 404),
+  );
+  const site = siteBefore(upstream, { tools: withClasses({ feed: { routes: ['GET /feed'] } }) });
+  site.writeSettings({ upstream: { url: upstream.url }, limits: { response_bytes: 100_000 } });
+  expect((await probe(site, ...STREAMS)).of('feed').cause).toBe('response-too-large');
 });

@@ -56,11 +56,7 @@ export class Judge {
     const body = await (media === 'other'
       ? this.#otherBody(source, opaque)
       : this.protocol.body(source, inspection, { lines: media === 'json-lines', status }));
-    const sentFor = this.#permit.principal.slice;
-    // The answer may name no stream at all, and still be made of that slice's rows.
-    if (!principal.slice.includes(sentFor) && principal.slice.intersect(sentFor).size === 0) {
-      throw new Denial('binding-changed');
-    }
+    this.#requireSomeOfSlice(principal);
     return issueVerdict({ kind: 'whole', status, headers: this.#headers(), body });
   }
 
@@ -73,6 +69,8 @@ export class Judge {
   /** With no event, a keep-alive. Gives nothing for an event that is to be left out. */
   async event(principal: Principal, event?: IncomingEvent): Promise<EventVerdict | undefined> {
     const checked = event ? await this.protocol.event(event, this.#read(principal).inspection) : {};
+    // A feed or a listener goes on under a new slice, by the names in its events.
+    if (event && ['call', 'resumed'].includes(this.protocol.stream)) this.#requireSomeOfSlice(principal);
     return checked && issueVerdict({ kind: 'event', ...checked });
   }
 
@@ -86,6 +84,12 @@ export class Judge {
     const opaque = principal.slice.coversEverything('read');
     if (!opaque) throw new Denial('not-all-streams', { reason: 'its binding changed within the answer' });
     return issueVerdict({ kind: 'chunk', body: Checked.opaque([chunk], { opaque }) });
+  }
+
+  /** An answer may name no stream at all, and still be made of the rows of the slice that was sent. */
+  #requireSomeOfSlice({ slice }: Principal): void {
+    const sent = this.#permit.principal.slice;
+    if (!slice.includes(sent) && slice.intersect(sent).size === 0) throw new Denial('binding-changed');
   }
 
   #read(principal: Principal): Reading {
@@ -126,7 +130,9 @@ export class Judge {
         const reason = `the upstream answered ${status} with a body that is not JSON`;
         throw new UpstreamFailure(status, reason, Object.fromEntries(kept));
       }
-      if (this.protocol.otherBodies !== 'dropped' && chunks.push(chunk) && !opaque) break;
+      if (this.protocol.otherBodies === 'dropped') continue;
+      chunks.push(chunk);
+      if (!opaque) break;
     }
     return Checked.opaque(chunks, { opaque });
   }

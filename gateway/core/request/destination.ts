@@ -28,7 +28,7 @@ export interface Site {
 
 /** What a request is for, as its first line and its headers tell. */
 export interface Destination {
-  /** It needs no token. */
+  /** It needs no token, and its caller is `ANONYMOUS`. */
   readonly isOpen: boolean;
   read(request: Request, caller: SealOwner | undefined): Call;
 }

@@ -1,5 +1,6 @@
-import { Pool } from 'undici';
-import type { Settings } from '../../config/settings.ts';
+import type { Duplex } from 'node:stream';
+import { buildConnector, Pool } from 'undici';
+import type { Limits, Settings } from '../../config/settings.ts';
 import { readTlsFiles } from '../../config/tls-files.ts';
 import type { Headers } from '../../core/headers.ts';
 import { headersToSend, type Permit } from '../../core/permit.ts';
@@ -11,15 +12,20 @@ const IDLE_CONNECTION_MS = 1500;
 
 /** The pooled connections to the tool server. */
 export class HttpTransport implements Transport {
+  readonly limits: Limits;
   readonly #credentials: Headers;
   readonly #pool: Pool;
-  readonly #timeoutMs: number;
 
   constructor({ upstream, limits }: Settings) {
     this.#credentials = upstream.headers;
-    this.#timeoutMs = limits.upstreamTimeoutMs;
+    this.limits = limits;
+    const connect = buildConnector(readTlsFiles(upstream.tls, 'upstream.tls'));
     this.#pool = new Pool(upstream.url, {
-      connect: readTlsFiles(upstream.tls, 'upstream.tls'),
+      connect: (options, done) =>
+        connect(options, (...outcome) => {
+          if (outcome[1]) tolerateContinue(outcome[1]);
+          done(...outcome);
+        }),
       keepAliveTimeout: IDLE_CONNECTION_MS,
       // Each call keeps its own clock: undici's would cut an idle event stream.
       headersTimeout: 0,
@@ -33,7 +39,7 @@ export class HttpTransport implements Transport {
     // Bytes that nobody reads are not decoded, and their connection is not used again.
     const isUnread = permit.passthrough !== undefined;
     const headers = headersToSend(permit, this.#credentials);
-    const call = new UpstreamCall(this.#timeoutMs, isUnread);
+    const call = new UpstreamCall(this.limits.upstreamTimeoutMs, isUnread);
     this.#pool.dispatch(
       { method, path, headers, body, upgrade, idempotent: false, reset: isUnread || undefined },
       call,
@@ -44,4 +50,20 @@ export class HttpTransport implements Transport {
   close(): Promise<void> {
     return this.#pool.destroy();
   }
+}
+
+/** undici drops a connection on a `100 Continue` that it did not ask for, but passes over a 102. */
+function tolerateContinue(socket: Duplex): void {
+  const { read, write } = socket;
+  let isFirst = false;
+  socket.write = (...written: [unknown]) => {
+    isFirst = true;
+    return Reflect.apply(write, socket, written);
+  };
+  socket.read = (size) => {
+    const chunk: Buffer | null = read.call(socket, size);
+    if (chunk && isFirst && chunk.toString('latin1', 0, 12) === 'HTTP/1.1 100') chunk.write('2', 11);
+    isFirst &&= !chunk;
+    return chunk;
+  };
 }

@@ -89,6 +89,8 @@ export class UpstreamCall implements Sending, Dispatcher.DispatchHandler, AsyncI
     if (status === 101) this.abort(new UpstreamFailure(502, 'a 101 that completes no WebSocket handshake'));
     if (status < 200) return;
     this.#head = { status, headers };
+    // undici waits for the length that a 304 states, though no body follows.
+    if (status === 304) this.onResponseEnd();
     this.#wake?.();
   }
 

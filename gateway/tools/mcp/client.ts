@@ -9,7 +9,6 @@ import { ADVICE, allowed, Denial } from '../../core/denial.ts';
 import { Json } from '../../core/json.ts';
 import { LISTS } from '../../core/mcp/lists.ts';
 import { operatorPrincipal, unfilteredCall } from '../../core/operator.ts';
-import type { Permit } from '../../core/permit.ts';
 import { Rulebook } from '../../core/policy/rulebook.ts';
 import { admit, type Decision, NO_CALL } from '../../core/request/authorize.ts';
 import { HttpTransport } from '../../proxy/transport/http.ts';
@@ -29,8 +28,7 @@ const CLIENT_INFO = { name: 'rowfence', version };
 /** A request got no response. `denial` is set if the gateway refused it or its answer, or the upstream failed. */
 export class McpFailure extends InputError {
   denial: Denial | undefined;
-  /** What went upstream, if anything did. */
-  permit: Permit | undefined;
+  reply: Reply | undefined;
 }
 
 /** A result, or a JSON-RPC error. */
@@ -86,10 +84,8 @@ export class McpClient {
       }
     }
     const message = Json.of({ jsonrpc: '2.0', id: ++this.#lastId, method }).with(['params'], params);
-    const done = new AbortController();
-    const timer = setTimeout(() => done.abort(), this.#settings.limits.upstreamTimeoutMs + SLACK_MS);
-    const reply = await this.#session.post(message, Buffer.from(message.raw), () => done.abort(), done.signal);
-    clearTimeout(timer);
+    const late = AbortSignal.timeout(this.#settings.limits.upstreamTimeoutMs + SLACK_MS);
+    const reply = await this.#session.post(message, Buffer.from(message.raw), () => true, late);
     await Promise.all(this.#told.splice(0));
     const json = messageIn(reply.body);
     if (reply.refusal instanceof Denial || !reply.body || !json) throw this.#failure(method, reply);
@@ -149,7 +145,7 @@ export class McpClient {
 
   #failure(method: string, reply: Reply): McpFailure {
     const denial = reply.refusal instanceof Denial ? reply.refusal : undefined;
-    return Object.assign(this.#error(reasonFor(method, reply, denial)), { denial, permit: reply.permit });
+    return Object.assign(this.#error(reasonFor(method, reply, denial)), { denial, reply });
   }
 
   #error(reason: string): McpFailure {

@@ -18,7 +18,6 @@ export type Send = (
 
 /** What came back for one HTTP request. */
 export interface Reply extends Exchanged {
-  readonly status: number;
   /** The body of a whole answer, or the event that holds a response. */
   readonly body: Checked | undefined;
   readonly session: string | undefined;
@@ -31,8 +30,8 @@ export interface Peer extends Pick<Listening, 'drained'> {
   onMessage(message: Json): void;
 }
 
-/** Hears a request's response as soon as it comes, since its stream may stay open. */
-type OnResponse = (body: Checked, status: number) => void;
+/** Hears a request's response as soon as it comes, since its stream may stay open. With true, that is dropped. */
+type OnResponse = (body: Checked, status: number) => unknown;
 
 /** The client's side of Streamable HTTP: the session, the revision, mirrored headers, and streams taken up again. */
 export class McpSession {
@@ -96,18 +95,22 @@ export class McpSession {
     const onVerdict = (verdict: Verdict) => {
       if ('status' in verdict) [status, session] = [verdict.status, verdict.headers['mcp-session-id']];
       if (verdict.kind === 'event') [lastEventId, retryMs] = [verdict.id ?? lastEventId, verdict.retry ?? retryMs];
+      // Nothing is awaited of a message that is no request.
+      if (verdict.kind === 'events') return method === 'POST' && !onResponse;
+      if (verdict.kind === 'event' && (verdict.name ?? 'message') !== 'message') return;
       // Bytes that are not JSON have no place in MCP.
       if (!verdict.body || verdict.kind === 'chunk' || (verdict.kind === 'event' && verdict.body.length === 0)) return;
       const message = verdict.kind === 'event' ? messageIn(verdict.body) : undefined;
       if (message?.get('method')) return this.#peer.onMessage(message);
+      if (message && !message.get('id') && !message.get('error')) return;
       body = verdict.body;
-      onResponse?.(body, status);
+      return onResponse?.(body, status);
     };
     const exchanged = await this.#send(
       { method, headers, body: bytes },
       { onVerdict, drained: this.#peer.drained, signal },
     );
-    return { ...exchanged, status, body, session, lastEventId, retryMs };
+    return { ...exchanged, body, session, lastEventId, retryMs };
   }
 
   /** A revision with no handshake names itself in each message, and has parts of the message mirrored. */
@@ -122,7 +125,7 @@ export class McpSession {
 
 export function through(gateway: LocalGateway): Send {
   return (request, listening) =>
-    gateway.send({ ...request, path: gateway.rulebook.policy.mcpPath, query: undefined }, listening);
+    gateway.send({ ...request, path: gateway.rulebook.policy.mcpPath, query: undefined }, listening, true);
 }
 
 /** A body's JSON, with its values spelt as they came. */

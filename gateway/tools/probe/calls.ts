@@ -1,17 +1,20 @@
 import { InputError } from '../../config/input-error.ts';
 import type { Settings } from '../../config/settings.ts';
 import type { Principal } from '../../core/access/principal.ts';
-import type { Checked } from '../../core/answer/checked.ts';
+import { EventSplitter } from '../../core/answer/events.ts';
+import { mediaOf } from '../../core/answer/media-type.ts';
 import { Denial } from '../../core/denial.ts';
 import { Json } from '../../core/json.ts';
 import type { Permit } from '../../core/permit.ts';
 import type { Rule } from '../../core/policy/policy.ts';
 import type { Route } from '../../core/policy/route.ts';
 import { Rejection } from '../../core/rejection.ts';
-import type { Verdict } from '../../core/verdict.ts';
+import { HeldBody } from '../../proxy/budget.ts';
+import type { Sending } from '../../proxy/parts.ts';
+import { HttpTransport } from '../../proxy/transport/http.ts';
 import { requiredParameters } from '../fill-route.ts';
-import { type LocalGateway, routeRequest } from '../local.ts';
-import { McpClient, SLACK_MS } from '../mcp/client.ts';
+import { type Exchanged, type LocalGateway, routeRequest } from '../local.ts';
+import { McpClient, McpFailure, SLACK_MS } from '../mcp/client.ts';
 import { quote } from '../review/wording.ts';
 import { argumentsFor } from './arguments.ts';
 
@@ -20,26 +23,51 @@ export interface Prober {
   readonly stream: string;
   readonly principal: Principal;
   readonly gateway: LocalGateway;
+  readonly tap: Tap;
 }
 
-/** What the gateway released for one call. */
-export interface Released {
-  readonly permit: Permit | undefined;
-  readonly surface: 'body' | 'message';
-  /** The body, or the data of each event. */
-  readonly bodies: readonly Checked[];
-  /** Why it is not the tool's result. */
+/** How one call went. */
+export interface Called {
+  readonly exchanged?: Exchanged | undefined;
+  readonly surface?: 'body' | 'message';
+  /** Why its answer is not the tool's result. */
   readonly failure: Denial | string | undefined;
+}
+
+/** Keeps what the upstream said to each permit, so that an answer can be examined though the gateway refused it. */
+export class Tap extends HttpTransport {
+  readonly #heard = new WeakMap<Permit, { readonly body: HeldBody; readonly isStream: boolean }>();
+
+  override send(permit: Permit): Sending {
+    const sending = super.send(permit);
+    const answer = sending.answer.bind(sending);
+    sending.answer = async () => {
+      const { body: source, ...head } = await answer();
+      const body = new HeldBody(source, this.limits.responseBytes, { hold() {} });
+      const isStream = mediaOf(head.headers['content-type']) === 'events';
+      this.#heard.set(permit, { body, isStream });
+      if (!isStream) for await (const _ of body);
+      return { ...head, body };
+    };
+    return sending;
+  }
+
+  /** The body, or the data of each event. */
+  textsOf(permit: Permit | undefined): string[] {
+    const { body, isStream } = (permit && this.#heard.get(permit)) ?? {};
+    const whole = Buffer.concat(body?.chunks ?? []);
+    const events = isStream ? new EventSplitter(whole.length, { hold() {} }).feed(whole) : [{ data: [whole] }];
+    return events.map(({ data = [] }) => new TextDecoder().decode(Buffer.concat(data)));
+  }
 }
 
 /** Calls a tool on one of its plain routes. Throws an `InputError` or a `Rejection` if it cannot be called. */
 export async function callRoute(
-  { stream, gateway }: Prober,
+  { stream, gateway, tap }: Prober,
   rule: Rule,
   route: Route,
   given: Json,
-  timeoutMs: number,
-): Promise<Released> {
+): Promise<Called> {
   if (route.method !== 'GET' && route.method !== 'POST') {
     throw new InputError(`a ${route.method} changes something: give the tool "needs: write"`);
   }
@@ -49,19 +77,13 @@ export async function callRoute(
   if (rule.inject && required.includes(rule.inject) && !values.has(rule.inject))
     values.set(rule.inject, Json.of(stream));
 
-  const bodies: Checked[] = [];
-  let status = 0;
-  const onVerdict = (verdict: Verdict) => {
-    if ('status' in verdict) status = verdict.status;
-    if (verdict.body?.length) bodies.push(verdict.body);
-  };
   // A feed never ends: what it sent before the time ran out is its answer.
-  const signal = AbortSignal.timeout(timeoutMs + SLACK_MS);
-  const { permit, refusal } = await gateway.send(routeRequest(route, rule, values), { onVerdict, signal });
+  const signal = AbortSignal.timeout(tap.limits.upstreamTimeoutMs + SLACK_MS);
+  const exchanged = await gateway.send(routeRequest(route, rule, values), { signal });
+  const { refusal, status, permit } = exchanged;
   if (refusal instanceof Rejection) throw refusal;
-  const text = () => excerpt(Buffer.concat(bodies.flatMap(({ chunks }) => chunks)).toString());
-  const error = status < 300 ? undefined : `the upstream answered ${status} ${text()}`.trim();
-  return { permit, surface: 'body', bodies, failure: refusal instanceof Denial ? refusal : error };
+  const error = status < 300 ? undefined : `the upstream answered ${status} ${excerpt(tap.textsOf(permit).join(' '))}`;
+  return { exchanged, surface: 'body', failure: refusal instanceof Denial ? refusal : error?.trim() };
 }
 
 /** The same over MCP. `listed` is the server's own entry for the tool. */
@@ -71,14 +93,17 @@ export async function callTool(
   rule: Rule,
   listed: Json | undefined,
   given: Json,
-): Promise<Released> {
+): Promise<Called> {
   if (!listed) throw new InputError('the server does not list it');
   const values = filledIn(rule, stream, given, listed.get('inputSchema'));
   const params = Json.of({ name: rule.name }).with(['arguments'], Json.object(values));
-  const { permit, body, json } = await McpClient.checked(settings, gateway, (client) =>
-    client.request('tools/call', params),
+  return McpClient.checked(settings, gateway, (client) => client.request('tools/call', params)).then(
+    (exchanged): Called => ({ exchanged, surface: 'message', failure: errorIn(exchanged.json) }),
+    (thrown): Called => {
+      if (!(thrown instanceof McpFailure)) throw thrown;
+      return { exchanged: thrown.reply, surface: 'message', failure: thrown.denial ?? thrown.message };
+    },
   );
-  return { permit, surface: 'message', bodies: [body], failure: errorIn(json) };
 }
 
 function filledIn(rule: Rule, stream: string, given: Json, schema: Json | undefined): Map<string, Json> {

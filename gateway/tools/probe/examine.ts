@@ -1,7 +1,8 @@
 import { inspectionOf } from '../../core/answer/inspection.ts';
 import type { Denial, Detail } from '../../core/denial.ts';
+import type { WalkOptions } from '../../core/walker/options.ts';
 import { walkText } from '../../core/walker/walker.ts';
-import type { Released } from './calls.ts';
+import type { Called, Tap } from './calls.ts';
 import { type Sighting, sightingsIn } from './sightings.ts';
 
 /** What one answer showed. An error is examined too: it can name a stream as well as a result can. */
@@ -14,16 +15,23 @@ export interface Findings {
   readonly failure: Denial | string | undefined;
 }
 
-/** Takes what the boundary check found in an answer, and searches it for what the check misses. */
-export function examine({ permit, surface, bodies, failure }: Released, isProbed: (name: string) => boolean): Findings {
-  const own = new Set<string>();
-  if (!permit) return { own, violations: [], sightings: [], failure };
-  const { rulebook, principal, decision } = permit;
+/** Walks an answer to its end, as the boundary check would begin to, and searches it for what the check misses. */
+export function examine(
+  { exchanged, surface = 'body', failure }: Called,
+  tap: Tap,
+  isProbed: (name: string) => boolean,
+): Findings {
+  const findings = { own: new Set<string>(), violations: [] as Detail[], sightings: [], failure };
+  if (!exchanged?.permit) return findings;
+  const { rulebook, principal, decision } = exchanged.permit;
   const { maxDepth } = rulebook;
-  const texts = bodies.map(({ chunks }) => new TextDecoder().decode(Buffer.concat(chunks)));
+  const texts = tap.textsOf(exchanged.permit);
   // A key that the call's arguments waived is not known: a wrong waiver should show.
   const walks = inspectionOf(rulebook, principal, decision, surface).walks.map((walk) => walk.rules);
-  const onName = (name: string) => void (principal.slice.covers(name, 'read') && own.add(name));
+  const onName: WalkOptions['onName'] = (slug, where) =>
+    void (principal.slice.covers(slug, 'read')
+      ? findings.own.add(slug)
+      : findings.violations.push({ ...where(), slug }));
   for (const rules of walks) {
     for (const text of texts) walkText(text, { rules, maxDepth, lines: true, side: 'response', onName });
   }
@@ -31,11 +39,5 @@ export function examine({ permit, surface, bodies, failure }: Released, isProbed
     keys: new Set(walks.flatMap(({ keys }) => [...keys])),
     nameKeys: new Set(walks.flatMap(({ nameKeys }) => [...nameKeys])),
   };
-  const sightings = texts.flatMap((text) => [...sightingsIn(text, { isProbed, known, maxDepth })]);
-  return {
-    own,
-    violations: bodies.flatMap(({ violations }) => violations.map(({ detail }) => detail)),
-    sightings,
-    failure,
-  };
+  return { ...findings, sightings: texts.flatMap((text) => [...sightingsIn(text, { isProbed, known, maxDepth })]) };
 }

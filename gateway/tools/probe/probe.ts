@@ -7,11 +7,10 @@ import type { Policy, Rule } from '../../core/policy/policy.ts';
 import type { Route } from '../../core/policy/route.ts';
 import { Rulebook } from '../../core/policy/rulebook.ts';
 import { Rejection } from '../../core/rejection.ts';
-import { HttpTransport } from '../../proxy/transport/http.ts';
 import { LocalGateway, trialParts } from '../local.ts';
-import { McpFailure, offeredTools } from '../mcp/client.ts';
+import { offeredTools } from '../mcp/client.ts';
 import type { GivenArguments } from './arguments.ts';
-import { callRoute, callTool, type Prober, type Released } from './calls.ts';
+import { type Called, callRoute, callTool, type Prober, Tap } from './calls.ts';
 import { examine } from './examine.ts';
 import { type Attempt, describeFailure, type Result, resultOf } from './result.ts';
 
@@ -38,12 +37,12 @@ export interface Report {
 
 /** Calls each read tool, over MCP and on each route, as a tenant of each stream would through the gateway. */
 export async function probe({ settings, policy, streams, tools, given, onProgress }: ProbeOptions): Promise<Report> {
-  const rulebook = new Rulebook(inShadow(policy), settings.limits.depth, settings.forwardHeaders);
-  const transport = new HttpTransport(settings);
-  const parts = trialParts(transport, settings.limits);
+  const rulebook = new Rulebook(policy, settings.limits.depth, settings.forwardHeaders);
+  const tap = new Tap(settings);
+  const parts = trialParts(tap, settings.limits);
   const probers = streams.map((stream): Prober => {
     const principal = allowed(imaginedPrincipal(policy, policy.classes, [{ name: stream, capability: 'read' }]));
-    return { stream, principal, gateway: new LocalGateway(parts, rulebook, async () => principal) };
+    return { stream, principal, tap, gateway: new LocalGateway(parts, rulebook, async () => principal) };
   });
   const isProbed = (name: string) => probers.some(({ principal }) => principal.slice.covers(name, 'read'));
 
@@ -56,11 +55,11 @@ export async function probe({ settings, policy, streams, tools, given, onProgres
   const entryOf = (list: Json[], rule: Rule) => list.find((tool) => tool.get('name')?.string === rule.name);
   const entriesOf = (rule: Rule) => lists.flatMap((list) => entryOf(list, rule) ?? []);
 
-  async function call(prober: Prober, rule: Rule, route: Route | undefined, values: Json): Promise<Released> {
+  async function call(prober: Prober, rule: Rule, route: Route | undefined, values: Json): Promise<Called> {
     if (entriesOf(rule).some(saysItWrites)) throw new InputError(WRITES);
-    if (route) return callRoute(prober, rule, route, values, settings.limits.upstreamTimeoutMs);
+    if (route) return callRoute(prober, rule, route, values);
     const offer = offers.get(prober);
-    if (!Array.isArray(offer)) return unreleased(offer);
+    if (!Array.isArray(offer)) return { failure: offer };
     return callTool(settings, prober, rule, entryOf(offer, rule), values);
   }
 
@@ -80,14 +79,14 @@ export async function probe({ settings, policy, streams, tools, given, onProgres
       const attempts: Attempt[] = [];
       for (const values of given.get(rule.name) ?? [Json.of({})]) {
         for (const prober of probers) {
-          const released = await call(prober, rule, route, values).catch((thrown) => unreleased(asDenial(thrown)));
-          attempts.push({ prober, ...examine(released, isProbed) });
+          const called = await call(prober, rule, route, values).catch((thrown) => ({ failure: asFailure(thrown) }));
+          attempts.push({ prober, ...examine(called, tap, isProbed) });
         }
       }
       results.push(resultOf(rule.name, via, attempts));
     }
   } finally {
-    await transport.close();
+    await tap.close();
   }
   const skipped = tools.flatMap(({ name, needs }) => (needs === 'read' ? [] : name));
   const [first = ''] = offers.values();
@@ -99,28 +98,10 @@ export async function probe({ settings, policy, streams, tools, given, onProgres
   };
 }
 
-/** Under it the gateway releases what leaked, with what the check found. */
-function inShadow(policy: Policy): Policy {
-  const tools = new Map([...policy.tools].map(([name, rule]) => [name, { ...rule, shadow: true }]));
-  return {
-    ...policy,
-    tools,
-    routes: policy.routes.map(({ route, rule }) => ({ route, rule: tools.get(rule.name) ?? rule })),
-  };
-}
-
 /** `needs` defaults to `read`, so a tool that writes can pass for one that reads by an oversight. */
 function saysItWrites(tool: Json): boolean {
   const hint = (key: string) => tool.get('annotations', key)?.raw;
   return hint('readOnlyHint') === 'false' || (hint('destructiveHint') === 'true' && hint('readOnlyHint') !== 'true');
-}
-
-function unreleased(failure: Released['failure']): Released {
-  return { permit: undefined, surface: 'body', bodies: [], failure };
-}
-
-function asDenial(thrown: unknown): Denial | string {
-  return (thrown instanceof McpFailure && thrown.denial) || asFailure(thrown);
 }
 
 function asFailure(thrown: unknown): Denial | string {

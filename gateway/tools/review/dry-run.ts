@@ -24,7 +24,7 @@ export async function dryRun(
   });
   const send = () => ({ wasSent: true, status: 200, answer, abort() {}, extend() {}, neverTimeOut() {} });
   const gateway = new LocalGateway(trialParts({ send }, DEFAULT_LIMITS), rulebook, async () => principal);
-  const { permit, refusal } = await gateway.run(() => imaginedCall(rulebook, tool, given), { onVerdict() {} });
+  const { permit, refusal } = await gateway.run(() => imaginedCall(rulebook, tool, given), {});
   if (refusal !== undefined && !(refusal instanceof Denial)) throw refusal;
   return { permit, denial: refusal };
 }

@@ -180,3 +180,9 @@ test('a feed that never ends is listened to for a while', async () => {
   const { verdict, answer } = await result({ tool: 'show', route: 'GET /rows' });
   expect([verdict, answer.text, answer.cut]).toEqual(['passed', '{"stream":"acmeCo/api"}\n', true]);
 });
+
+test("a route's arguments cannot lead to the MCP path", async () => {
+  site.writePolicy({ tools: { page: { classes, routes: ['GET /:name'] } } });
+  const { finding } = await result({ tool: 'page', route: 'GET /:name', arguments: '{"name":"mcp"}' });
+  expect([finding.cause, upstream.received]).toEqual(['undeclared', []]);
+});

@@ -14,11 +14,11 @@ import { sendJson, startUpstream } from '../../support/upstream.ts';
 const slice = (name) => new Map([['x-stream-slice', JSON.stringify([name])]]);
 
 /** A client that stays open until its `close` or the end of the test. */
-function open(server, name = 'alpha') {
+function open(server, name = 'alpha', upstreamTimeoutMs = 5000) {
   onTestFinished(() => server.close());
   const settings = {
     upstream: { url: server.url, headers: { authorization: 'Bearer ours' }, tls: {} },
-    limits: { upstreamTimeoutMs: 5000, responseBytes: 100_000, depth: 512 },
+    limits: { upstreamTimeoutMs, responseBytes: 100_000, depth: 512 },
   };
   return new Promise((resolve, reject) => {
     const use = (client) =>
@@ -132,4 +132,16 @@ test.each([
 ])('a handshake answered with %i says what to check', async (status, advice) => {
   const server = await startUpstream((_request, response) => response.writeHead(status).end('<html>'));
   await expect(open(server)).rejects.toThrow(advice);
+});
+
+test('takes no other event for the response, and does not wait on the answer to a notification', async () => {
+  const server = await startUpstream(({ body }, response) => {
+    const { id } = JSON.parse(body);
+    response
+      .writeHead(200, { 'content-type': 'text/event-stream' })
+      .write('event: ping\ndata: {"id":0}\n\ndata: {}\n\n');
+    if (id) setTimeout(() => response.write(`data: {"id":${id},"result":{"protocolVersion":"2025-03-26"}}\n\n`), 50);
+  });
+  const client = await open(server, 'alpha', 300_000);
+  expect((await client.request('ping')).json.get('result')).toBeDefined();
 });

@@ -9,7 +9,7 @@ import type { Route } from '../../../core/policy/route.ts';
 import { Rejection } from '../../../core/rejection.ts';
 import type { Verdict } from '../../../core/verdict.ts';
 import { HttpTransport } from '../../../proxy/transport/http.ts';
-import { LocalGateway, routeRequest, trialParts } from '../../local.ts';
+import { type Exchanged, LocalGateway, routeRequest, trialParts } from '../../local.ts';
 import { McpClient, McpFailure } from '../../mcp/client.ts';
 import { dryRun } from '../../review/dry-run.ts';
 import type { CallResult, Finding, Sent } from '../api.ts';
@@ -22,10 +22,7 @@ const LISTEN_MS = 3000;
 
 const callRequest = z.object({ tool: z.string(), route: z.string().optional(), arguments: z.string().default('{}') });
 
-interface Tried {
-  readonly permit: Permit | undefined;
-  readonly refusal?: unknown;
-  readonly status?: number;
+interface Tried extends Partial<Exchanged> {
   /** The body, or the data of each event. */
   readonly bodies?: readonly Checked[];
   readonly isStream?: boolean;
@@ -49,9 +46,7 @@ export async function tryCall(session: Session, input: unknown): Promise<CallRes
   const transport = new HttpTransport(settings);
   const gateway = new LocalGateway(trialParts(transport, settings.limits), rulebook, async () => principal);
   const trying = route ? overRoute(gateway, route, rule, given) : overMcp(session, gateway, rule, given);
-  const tried = await trying
-    .catch((refusal): Tried => ({ permit: undefined, refusal }))
-    .finally(() => transport.close());
+  const tried = await trying.catch((refusal): Tried => ({ refusal })).finally(() => transport.close());
   return resultOf(tried, principal);
 }
 
@@ -61,16 +56,16 @@ async function overRoute(gateway: LocalGateway, route: Route, rule: Rule, given:
   if (writer) throw new Refusal(403, `That path is also a route of ${writer.name}, which is not a read tool.`);
   const enough = new AbortController();
   const bodies: Checked[] = [];
-  let [status, bytes, isStream] = [0, 0, false];
+  let [bytes, isStream] = [0, false];
   const onVerdict = (verdict: Verdict) => {
-    if ('status' in verdict) [status, isStream] = [verdict.status, verdict.kind === 'events'];
+    isStream ||= verdict.kind === 'events';
     if ('status' in verdict && !verdict.body) setTimeout(() => enough.abort(), LISTEN_MS).unref();
     if (verdict.body?.length) bodies.push(verdict.body);
     bytes += verdict.body?.length ?? 0;
     if (bytes > SHOWN_BYTES) enough.abort();
   };
   const exchanged = await gateway.send(request, { onVerdict, signal: enough.signal });
-  return { ...exchanged, status, bodies, isStream, cut: enough.signal.aborted };
+  return { ...exchanged, bodies, isStream, cut: enough.signal.aborted };
 }
 
 async function overMcp(session: Session, gateway: LocalGateway, { name }: Rule, given: Json): Promise<Tried> {
@@ -82,13 +77,13 @@ async function overMcp(session: Session, gateway: LocalGateway, { name }: Rule, 
     (response) => ({ ...response, bodies: [response.body] }),
     (thrown) => {
       if (!(thrown instanceof McpFailure)) throw thrown;
-      return { permit: thrown.permit, refusal: thrown.denial ?? new UpstreamFailure(502, thrown.message) };
+      return { permit: thrown.reply?.permit, refusal: thrown.denial ?? new UpstreamFailure(502, thrown.message) };
     },
   );
 }
 
 function resultOf(
-  { permit, refusal, status = 0, bodies = [], isStream, cut }: Tried,
+  { permit, refusal, violation, status = 0, bodies = [], isStream, cut }: Tried,
   principal: Principal,
 ): CallResult {
   const sent = permit && sentBy(permit);
@@ -101,7 +96,6 @@ function resultOf(
   const all = Buffer.concat(bodies.flatMap(({ chunks }) => (isStream ? [...chunks, Buffer.from('\n')] : chunks)));
   const bytes = bodies.reduce((sum, { length }) => sum + length, 0);
   const answer = { status, text: all.toString('utf8', 0, SHOWN_BYTES), bytes, cut: cut || bytes > SHOWN_BYTES };
-  const [violation] = bodies.flatMap(({ violations }) => violations);
   if (violation) return { verdict: 'shadowed', finding: findingOf(violation), sent, answer };
   if (principal.slice.coversEverything('read')) return { verdict: 'unrestricted', sent, answer };
   return { verdict: bodies.every(({ isJson }) => isJson) ? 'passed' : 'opaque', sent, answer };
