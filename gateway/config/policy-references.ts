@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { compileRoute } from '../core/policy/route.ts';
 import { compileUriTemplate } from '../core/policy/uri-template.ts';
 import { complain, repeats } from './fields.ts';
-import { suggestion } from './nearest.ts';
+import { suggestion } from './input-error.ts';
 import type { Path } from './problems.ts';
 
 export const DEFAULT_MCP_PATH = '/mcp';

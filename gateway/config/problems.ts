@@ -1,7 +1,5 @@
 import type { z } from 'zod';
-import { InputError } from './input-error.ts';
-import { suggestion } from './nearest.ts';
-import { printable } from './printable.ts';
+import { InputError, printable, suggestion } from './input-error.ts';
 
 export type Path = readonly PropertyKey[];
 

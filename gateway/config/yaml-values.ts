@@ -1,5 +1,5 @@
 import { isMap, isScalar, isSeq, type Scalar, type YAMLMap } from 'yaml';
-import { suggestion } from './nearest.ts';
+import { suggestion } from './input-error.ts';
 import type { Path, Problem } from './problems.ts';
 import type { Shape } from './shape.ts';
 import type { YamlTree } from './yaml-tree.ts';

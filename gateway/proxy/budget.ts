@@ -1,5 +1,4 @@
-import { Denial } from '../core/denial.ts';
-import { Rejection } from '../core/rejection.ts';
+import { Denial, Rejection } from '../core/denial.ts';
 
 /** One request's share of the budget. */
 export interface Lease {

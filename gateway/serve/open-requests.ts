@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { HttpFrontEnd } from '../proxy/http/front-end.ts';
-import { deadlines } from './shutdown.ts';
+import { deadlines } from './service.ts';
 
 /** The requests in progress, which a shutdown waits for. */
 export class OpenRequests {

@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logs } from './logs.ts';
 import type { Snapshot } from './snapshots.ts';
 
 /** A reason why a service should get no traffic just now. */
@@ -24,4 +26,22 @@ export interface Service {
   metrics(): Promise<Snapshot[]>;
   /** Fails readiness, lets calls finish within the grace period, and closes everything. */
   close(): Promise<void>;
+}
+
+/** The end of the grace period is kept for closing: this long, or a quarter of a short one. */
+const CLOSING_MS = 1000;
+
+/** When each step of a shutdown is given up, counted from the signal. */
+export function deadlines(graceMs: number): Record<'calls' | 'cuts' | 'ledger' | 'logs', number> {
+  const before = (share: number) => graceMs - share * Math.min(CLOSING_MS, graceMs / 4);
+  return { calls: before(1), cuts: before(0.75), ledger: before(0.3), logs: before(0.1) };
+}
+
+/** Closes a service and then the logs, and ends the process within the grace period whatever they do. */
+export async function shutDown(service: Service, logs: Logs, graceMs: number): Promise<never> {
+  const by = deadlines(graceMs);
+  const logsAreLate = sleep(by.logs);
+  await Promise.race([service.close(), sleep(by.ledger)]);
+  await Promise.race([logs.close(), logsAreLate]);
+  process.exit(0);
 }

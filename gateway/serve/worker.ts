@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Gateway } from './gateway.ts';
 import type { Logs } from './logs.ts';
-import { shutDown } from './shutdown.ts';
+import { shutDown } from './service.ts';
 import { HELLO, type Question, type Reply } from './worker-link.ts';
 
 const FOLLOW_MS = 500;

@@ -1,7 +1,6 @@
 import type { Settings } from '../config/settings.ts';
 import type { Logs } from './logs.ts';
-import { DRAINING, type Problem, problemText, type Service } from './service.ts';
-import { deadlines } from './shutdown.ts';
+import { DRAINING, deadlines, type Problem, problemText, type Service } from './service.ts';
 import { droppedLines, readiness, type Snapshot, totalsOf } from './snapshots.ts';
 import { WorkerLink } from './worker-link.ts';
 

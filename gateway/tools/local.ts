@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Limits } from '../config/settings.ts';
 import type { Call } from '../core/call.ts';
-import type { Denial } from '../core/denial.ts';
+import { type Denial, Rejection } from '../core/denial.ts';
 import { JSON_TYPE } from '../core/headers.ts';
 import { Json } from '../core/json.ts';
 import { McpMemory, mcpCall } from '../core/mcp/call.ts';
@@ -9,7 +9,6 @@ import type { Permit } from '../core/permit.ts';
 import type { Rule } from '../core/policy/policy.ts';
 import type { Route } from '../core/policy/route.ts';
 import type { Rulebook } from '../core/policy/rulebook.ts';
-import { Rejection } from '../core/rejection.ts';
 import type { Request } from '../core/request/request.ts';
 import { BODY_TYPES, routeCall } from '../core/request/route-call.ts';
 import type { Verdict } from '../core/verdict.ts';

@@ -2,9 +2,9 @@
 import assert from 'node:assert/strict';
 import { loadSettings } from '../../gateway/config/settings-file.ts';
 import { Chain } from '../../gateway/store/ledger/chain.ts';
+import { newRef } from '../../gateway/store/ledger/ledger.ts';
 import { createLedger, openLedger, openLedgerStore, openSink } from '../../gateway/store/ledger/open-ledger.ts';
 import { LedgerReader } from '../../gateway/store/ledger/reader.ts';
-import { newRef } from '../../gateway/store/ledger/ref.ts';
 import { denialFields } from '../../gateway/store/ledger/row.ts';
 import { Postgres, sql } from '../support/postgres.ts';
 import { Site } from '../support/site.ts';

@@ -1,7 +1,7 @@
 import { rmSync, utimesSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { ADVICE } from '../../gateway/core/denial.ts';
-import { newRef } from '../../gateway/store/ledger/ref.ts';
+import { newRef } from '../../gateway/store/ledger/ledger.ts';
 import { emptyLedger, entry, HOUR, STORES, sharedCluster } from '../store/ledger/stores.ts';
 
 const cluster = sharedCluster();

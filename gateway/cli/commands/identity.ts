@@ -1,9 +1,7 @@
 import type { Command } from 'commander';
 import { registerApply } from '../identity/apply.ts';
-import { registerEnroll } from '../identity/enroll.ts';
-import { registerExport } from '../identity/export.ts';
-import { registerLists } from '../identity/list.ts';
-import { registerRevoke } from '../identity/revoke.ts';
+import { registerEnroll, registerRevoke } from '../identity/enroll.ts';
+import { registerExport, registerLists } from '../identity/list.ts';
 import { registerVerify } from '../identity/verify.ts';
 import { withExample } from '../options.ts';
 

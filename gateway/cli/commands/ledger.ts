@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { loadSettings } from '../../config/settings-file.ts';
 import { ADVICE } from '../../core/denial.ts';
-import { isDuration, parseExpiry } from '../../store/bindings/expiry.ts';
+import { isDuration, parseExpiry } from '../../store/bindings/row.ts';
 import { describeRow, describeVerdict } from '../../store/ledger/describe.ts';
 import { withLedgerStore } from '../../store/ledger/open-ledger.ts';
 import { ALWAYS_KEPT_MS, pruneLedger } from '../../store/ledger/prune.ts';

@@ -1,13 +1,12 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import { InputError } from '../../config/input-error.ts';
-import { suggestion } from '../../config/nearest.ts';
+import { InputError, suggestion } from '../../config/input-error.ts';
 import { loadPolicy } from '../../config/policy-file.ts';
 import { loadSettings } from '../../config/settings-file.ts';
 import { branchesOver, isName } from '../../core/access/names.ts';
 import type { Policy, Rule } from '../../core/policy/policy.ts';
 import { readArguments } from '../../tools/probe/arguments.ts';
 import { probe } from '../../tools/probe/probe.ts';
-import { reportRows, summaryLines } from '../../tools/probe/report.ts';
+import { reportRows, summaryLines } from '../../tools/probe/result.ts';
 import { configOption, jsonOption, repeated, withExample } from '../options.ts';
 import { printable, printJson, printTable } from '../output.ts';
 

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import { loadSettings } from '../../config/settings-file.ts';
 import { adviceFor, UNKNOWN_REF_REASONS } from '../../store/ledger/describe.ts';
+import { refIn } from '../../store/ledger/ledger.ts';
 import { withLedgerStore } from '../../store/ledger/open-ledger.ts';
-import { refIn } from '../../store/ledger/ref.ts';
 import { ACTOR_NOTE, type DenialRow } from '../../store/ledger/row.ts';
 import { configOption, jsonOption, withExample } from '../options.ts';
 import { printJson, printTable } from '../output.ts';

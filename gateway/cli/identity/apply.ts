@@ -1,14 +1,12 @@
 import type { Command } from 'commander';
 import { loadSettings } from '../../config/settings-file.ts';
 import { type Step, WantedGrants } from '../../store/bindings/apply.ts';
-import { requireText } from '../../store/bindings/enrolment.ts';
+import { requireText, writeRows } from '../../store/bindings/enrolment.ts';
 import { readRows } from '../../store/bindings/read-rows.ts';
 import type { Row } from '../../store/bindings/row.ts';
-import { writeRows } from '../../store/bindings/write-rows.ts';
 import { configOption, jsonOption, withExample } from '../options.ts';
 import { printJson } from '../output.ts';
-import { describeChange } from './describe.ts';
-import { actorOption, explained } from './flags.ts';
+import { actorOption, describeChange, explained } from './flags.ts';
 
 interface Flags {
   readonly config: string;

@@ -2,7 +2,7 @@ import { Option } from 'commander';
 import { InputError } from '../../config/input-error.ts';
 import { StoreDamage } from '../../store/bindings/chain.ts';
 import { FieldError } from '../../store/bindings/enrolment.ts';
-import { KINDS } from '../../store/bindings/row.ts';
+import { type Change, type Holder, KINDS } from '../../store/bindings/row.ts';
 import { printable } from '../output.ts';
 
 export const REPAIR_ADVICE = 'Restore the store from a backup or from version control.';
@@ -42,4 +42,19 @@ function once(flag: string): (value: string, earlier: string | undefined) => str
     if (earlier !== undefined) throw new InputError(`${flag} is given twice. Run the command once for each.`);
     return value;
   };
+}
+
+export function describeHolder({ kind, issuer, subject }: Holder): string {
+  return printable(issuer === undefined ? `${kind} ${subject}` : `${kind} ${subject} (${issuer})`);
+}
+
+/** One line that says what a change leaves its holder with. */
+export function describeChange(change: Change): string {
+  if (change.action === 'revoke') return describeHolder(change);
+  const until = change.expires === undefined ? '' : ` until ${change.expires}`;
+  return `${describeHolder(change)}: ${describeStreams(change)}${until}`;
+}
+
+export function describeStreams({ streams }: Change): string {
+  return streams.join(', ') || 'no streams';
 }

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { InputError } from '../../config/input-error.ts';
 import { loadSettings } from '../../config/settings-file.ts';
 import { StoreDamage } from '../../store/bindings/chain.ts';
-import { type Verified, verifyStore } from '../../store/bindings/verify.ts';
+import { type Verified, verifyStore } from '../../store/bindings/read-rows.ts';
 import { configOption, jsonOption, withExample } from '../options.ts';
 import { printable, printJson } from '../output.ts';
 import { REPAIR_ADVICE } from './flags.ts';

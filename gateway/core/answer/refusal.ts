@@ -1,7 +1,6 @@
-import { type Denial, UpstreamFailure } from '../denial.ts';
+import { type Denial, type Rejection, RPC_CODES, UpstreamFailure } from '../denial.ts';
 import type { Json } from '../json.ts';
 import type { Policy } from '../policy/policy.ts';
-import { type Rejection, RPC_CODES } from '../rejection.ts';
 import { issueVerdict, ownVerdict, type Verdict } from '../verdict.ts';
 import { Checked } from './checked.ts';
 

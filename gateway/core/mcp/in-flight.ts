@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
+import { Rejection } from '../denial.ts';
 import type { Json } from '../json.ts';
-import { Rejection } from '../rejection.ts';
 import { idKey } from './message.ts';
 
 const KEPT_CHARACTERS = 16 * 1024 * 1024;

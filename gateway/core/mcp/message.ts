@@ -1,7 +1,7 @@
+import { Rejection, RPC_CODES } from '../denial.ts';
 import { foldCase } from '../fold-case.ts';
 import type { ReceivedHeaders } from '../headers.ts';
 import type { Json } from '../json.ts';
-import { Rejection, RPC_CODES } from '../rejection.ts';
 import { jsonBody, type Request } from '../request/request.ts';
 import { decodeHeaderValue, mirroredName } from './mirrored-headers.ts';
 

@@ -1,11 +1,10 @@
 import type { Principal } from '../access/principal.ts';
 import { type Asked, askedFor } from '../call.ts';
-import { allowed, Denial } from '../denial.ts';
+import { allowed, Denial, Rejection } from '../denial.ts';
 import { Json } from '../json.ts';
 import { pathProblem } from '../policy/path-safety.ts';
 import type { Rulebook } from '../policy/rulebook.ts';
 import type { Use } from '../policy/watchlists.ts';
-import { Rejection } from '../rejection.ts';
 import { jsonArguments } from '../request/arguments.ts';
 import {
   admit,

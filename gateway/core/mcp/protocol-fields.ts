@@ -1,7 +1,7 @@
 import type { Principal } from '../access/principal.ts';
 import type { Change, Checked, ProtocolKey } from '../answer/checked.ts';
 import { type Inspection, inspectionOf } from '../answer/inspection.ts';
-import { notFoundText } from '../answer/not-found.ts';
+import { notFoundText } from '../answer/protocol.ts';
 import { Denial } from '../denial.ts';
 import { Json } from '../json.ts';
 import { pathProblem } from '../policy/path-safety.ts';

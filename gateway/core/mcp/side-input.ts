@@ -1,10 +1,9 @@
 import type { Principal } from '../access/principal.ts';
-import { allowed, Denial } from '../denial.ts';
+import { allowed, Denial, Rejection } from '../denial.ts';
 import { foldCase } from '../fold-case.ts';
 import type { ReceivedHeaders } from '../headers.ts';
 import { Json } from '../json.ts';
 import type { Rule } from '../policy/policy.ts';
-import { Rejection } from '../rejection.ts';
 import { type Argument, jsonArguments, occurrences, pathArguments } from '../request/arguments.ts';
 import { admit, checkInput, checkRequired } from '../request/authorize.ts';
 import { variablesOf } from '../request/required-names.ts';

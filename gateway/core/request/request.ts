@@ -1,10 +1,10 @@
 import { isUtf8 } from 'node:buffer';
 import { parse } from 'content-type';
 import { isBranch, isStream } from '../access/names.ts';
+import { Rejection, RPC_CODES } from '../denial.ts';
 import { JSON_TYPE, type ReceivedHeaders } from '../headers.ts';
 import { Json } from '../json.ts';
 import { pathProblem } from '../policy/path-safety.ts';
-import { Rejection, RPC_CODES } from '../rejection.ts';
 
 /** A request's path and query, as they came. */
 export interface RequestTarget {

@@ -1,12 +1,11 @@
 import { PLAIN } from '../answer/protocol.ts';
 import { askedFor, type Call, callOf } from '../call.ts';
-import { allowed } from '../denial.ts';
+import { allowed, OLD_TRANSPORT, Rejection } from '../denial.ts';
 import { type Headers, JSON_TYPE } from '../headers.ts';
 import { Json } from '../json.ts';
 import { issuePermit, type UpstreamRequest } from '../permit.ts';
 import { decoded } from '../policy/escapes.ts';
 import type { Rulebook, Target } from '../policy/rulebook.ts';
-import { OLD_TRANSPORT, Rejection } from '../rejection.ts';
 import { type Argument, jsonArguments, keysOf, pairArguments } from './arguments.ts';
 import { authorize, type Input, inputOf } from './authorize.ts';
 import { bodyText, jsonBody, type Request, refuseBody } from './request.ts';

@@ -1,11 +1,9 @@
 import type { Report } from '../../config/settings.ts';
 import { denialVerdict, rejectionVerdict } from '../../core/answer/refusal.ts';
-import { type Cause, Denial } from '../../core/denial.ts';
+import { type Cause, Denial, Rejection } from '../../core/denial.ts';
 import type { Json } from '../../core/json.ts';
-import { Rejection } from '../../core/rejection.ts';
 import type { Verdict } from '../../core/verdict.ts';
-import type { Ledger } from '../../store/ledger/ledger.ts';
-import { newRef } from '../../store/ledger/ref.ts';
+import { type Ledger, newRef } from '../../store/ledger/ledger.ts';
 import type { Account, FrontEnd, Outlet } from '../front-end.ts';
 import { STOPPED } from '../lifetime.ts';
 import type { Observer } from '../parts.ts';

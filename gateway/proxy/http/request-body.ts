@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import { Rejection } from '../../core/rejection.ts';
+import { Rejection } from '../../core/denial.ts';
 import type { Lease } from '../budget.ts';
 import { STOPPED } from '../lifetime.ts';
 

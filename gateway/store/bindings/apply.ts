@@ -3,9 +3,8 @@ import { type Problem, problemsError } from '../../config/problems.ts';
 import type { IssuerSettings } from '../../config/settings.ts';
 import { openYamlFile } from '../../config/yaml-file.ts';
 import { FieldError, requireFuture, toChange } from './enrolment.ts';
-import { isDuration } from './expiry.ts';
 import { isInForce, latestRows } from './read-rows.ts';
-import { type Change, holderKey, KINDS, type Row, revocation } from './row.ts';
+import { type Change, holderKey, isDuration, KINDS, type Row, revocation } from './row.ts';
 
 const entriesSchema = z.array(
   z.strictObject({

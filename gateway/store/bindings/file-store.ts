@@ -5,12 +5,11 @@ import type { NamedKey } from '../../config/keys.ts';
 import type { Grants } from '../../core/access/principal.ts';
 import type { Denial } from '../../core/denial.ts';
 import { withFile } from '../files.ts';
-import type { BindingStore } from './binding-store.ts';
+import { sharedRun } from '../waiting.ts';
+import { type BindingStore, failed, holds, SOUND, unusable, type Verdict } from './binding-store.ts';
 import { followChain, type Head, refollowChain, type Trust } from './chain.ts';
-import { CHUNK_BYTES, readFrom, splitLines } from './file-lines.ts';
+import { CHUNK_BYTES, readFrom, splitLines } from './file-log.ts';
 import { GrantTable } from './grant-table.ts';
-import { sharedRun } from './shared-run.ts';
-import { failed, holds, SOUND, unusable, type Verdict } from './verdict.ts';
 
 /** File times move in ticks of up to 10 ms, so a second change this soon after a first may leave them as they are. */
 const CLOCK_TICK_MS = 12;

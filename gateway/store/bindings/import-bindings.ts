@@ -2,8 +2,7 @@ import { InputError } from '../../config/input-error.ts';
 import type { Settings } from '../../config/settings.ts';
 import { followChain, headAfter, NO_ROWS } from './chain.ts';
 import { withRowLog } from './open-store.ts';
-import { readChain } from './read-rows.ts';
-import { verifyStore } from './verify.ts';
+import { readChain, verifyStore } from './read-rows.ts';
 
 export interface ImportedBindings {
   /** How many rows this run copied. */

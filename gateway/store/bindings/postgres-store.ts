@@ -3,13 +3,11 @@ import type { Grants } from '../../core/access/principal.ts';
 import type { Denial } from '../../core/denial.ts';
 import { type Database, DatabaseError, SERVING_TIMEOUT_MS } from '../database/database.ts';
 import { openDatabase } from '../database/schema.ts';
-import { doneWithin } from '../waiting.ts';
-import type { BindingStore } from './binding-store.ts';
+import { doneWithin, sharedRun } from '../waiting.ts';
+import { type BindingStore, failed, holds, SOUND, unusable, type Verdict } from './binding-store.ts';
 import { followChain, type Head, refollowChain } from './chain.ts';
 import { GrantTable } from './grant-table.ts';
 import { BINDINGS_SCHEMA, BINDINGS_TABLE, selectLines } from './postgres-log.ts';
-import { sharedRun } from './shared-run.ts';
-import { failed, holds, SOUND, unusable, type Verdict } from './verdict.ts';
 
 /** How long a request waits for a database that failed the last time it was asked. */
 const SECOND_CHANCE_MS = 250;

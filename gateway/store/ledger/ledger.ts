@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import type { Cause, Detail } from '../../core/denial.ts';
 
 /** What the gateway knows about one ref. The ledger adds the time, the chain and the fixed fields. */
@@ -24,4 +25,15 @@ export interface Ledger {
   problem(): string | undefined;
   /** Syncs what is pending. */
   close(): Promise<void>;
+}
+
+/** A new ref: 128 random bits in hex, so that it says nothing and never reads as a flag. */
+export function newRef(): string {
+  return randomBytes(16).toString('hex');
+}
+
+/** The ref in what a person pasted: the ref alone, a denial's body however it was quoted, or a log line. */
+export function refIn(text: string): string | undefined {
+  const match = /\bref\W{1,12}([0-9a-f]{32})\b/i.exec(text) ?? /^\W*([0-9a-f]{32})\W*$/i.exec(text);
+  return match?.[1]?.toLowerCase();
 }

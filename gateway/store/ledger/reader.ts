@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { InputError } from '../../config/input-error.ts';
-import { refIn } from './ref.ts';
+import { refIn } from './ledger.ts';
 import { clip, type DenialRow, type Row } from './row.ts';
 import type { Count, Filter, LedgerStore } from './store.ts';
 

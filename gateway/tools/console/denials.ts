@@ -3,11 +3,11 @@ import { InputError } from '../../config/input-error.ts';
 import { type Capability, type Grant, isName } from '../../core/access/names.ts';
 import type { Policy } from '../../core/policy/policy.ts';
 import { adviceFor, describeRow, UNKNOWN_REF_REASONS } from '../../store/ledger/describe.ts';
+import { refIn } from '../../store/ledger/ledger.ts';
 import type { LedgerReader } from '../../store/ledger/reader.ts';
-import { refIn } from '../../store/ledger/ref.ts';
 import type { DenialRow, Row } from '../../store/ledger/row.ts';
 import type { Answers, LedgerRow, Timeline } from './api.ts';
-import { parseInput } from './refusal.ts';
+import { parseInput } from './guard.ts';
 
 const PAGE_ROWS = 50;
 const MOST_BUCKETS = 100;

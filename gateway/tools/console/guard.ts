@@ -1,7 +1,7 @@
 import { hash, randomBytes, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { isIP, isIPv4, isIPv6 } from 'node:net';
-import { Refusal } from './refusal.ts';
+import { z } from 'zod';
 
 const CONTENT_SECURITY_POLICY = [
   "default-src 'none'",
@@ -73,4 +73,22 @@ function isEveryInterface(host: string): boolean {
 export function entranceUrl(host: string, port: number, key: string): string {
   const name = isEveryInterface(host) ? '127.0.0.1' : host;
   return `http://${isIPv6(name) ? `[${name}]` : name}:${port}/#key=${key}`;
+}
+
+/** A request that the console will not serve. Its message is for the operator. */
+export class Refusal extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** A request's input in its precise type, or a 400. */
+export function parseInput<T>(schema: z.ZodType<T>, input: unknown): T {
+  const { data, error } = schema.safeParse(input);
+  if (error)
+    throw new Refusal(400, error.issues.map(({ path, message }) => `${z.core.toDotPath(path)}: ${message}`).join('; '));
+  return data;
 }

@@ -6,8 +6,7 @@ import { text } from 'node:stream/consumers';
 import { InputError } from '../../config/input-error.ts';
 import type { Address, Settings } from '../../config/settings.ts';
 import { type Endpoints, openEndpoints } from './endpoints.ts';
-import { entranceUrl, Guard, isLoopback, SAFETY_HEADERS } from './guard.ts';
-import { Refusal } from './refusal.ts';
+import { entranceUrl, Guard, isLoopback, Refusal, SAFETY_HEADERS } from './guard.ts';
 
 const ASSETS = [
   ['/', 'index.html', 'text/html; charset=utf-8'],

@@ -6,7 +6,7 @@ import type { BindingStore } from '../../store/bindings/binding-store.ts';
 import { readRows, rowsInForce } from '../../store/bindings/read-rows.ts';
 import type { Row } from '../../store/bindings/row.ts';
 import { adviceFor } from '../../store/ledger/describe.ts';
-import { Refusal } from './refusal.ts';
+import { Refusal } from './guard.ts';
 
 /** The binding store at one moment. */
 export interface Snapshot {

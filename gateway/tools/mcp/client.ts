@@ -1,7 +1,6 @@
 import { createRequire } from 'node:module';
-import { InputError } from '../../config/input-error.ts';
+import { InputError, printable } from '../../config/input-error.ts';
 import { NO_POLICY } from '../../config/policy-file.ts';
-import { printable } from '../../config/printable.ts';
 import type { Settings } from '../../config/settings.ts';
 import type { Principal } from '../../core/access/principal.ts';
 import type { Checked } from '../../core/answer/checked.ts';

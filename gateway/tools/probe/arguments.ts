@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import { text } from '../../config/fields.ts';
-import { InputError } from '../../config/input-error.ts';
-import { suggestion } from '../../config/nearest.ts';
+import { InputError, suggestion } from '../../config/input-error.ts';
 import { jsonText } from '../../config/shape.ts';
 import { openYamlFile } from '../../config/yaml-file.ts';
 import { foldCase } from '../../core/fold-case.ts';

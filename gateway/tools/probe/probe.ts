@@ -1,12 +1,11 @@
 import { InputError } from '../../config/input-error.ts';
 import type { Settings } from '../../config/settings.ts';
-import { allowed, Denial } from '../../core/denial.ts';
+import { allowed, Denial, Rejection } from '../../core/denial.ts';
 import { Json } from '../../core/json.ts';
 import { imaginedPrincipal } from '../../core/operator.ts';
 import type { Policy, Rule } from '../../core/policy/policy.ts';
 import type { Route } from '../../core/policy/route.ts';
 import { Rulebook } from '../../core/policy/rulebook.ts';
-import { Rejection } from '../../core/rejection.ts';
 import { LocalGateway, trialParts } from '../local.ts';
 import { offeredTools } from '../mcp/client.ts';
 import type { GivenArguments } from './arguments.ts';

@@ -1,6 +1,7 @@
 import { type Cause, Denial } from '../../core/denial.ts';
 import type { Prober } from './calls.ts';
 import type { Findings } from './examine.ts';
+import type { Report } from './probe.ts';
 
 export const VERDICTS = ['narrowed', 'leaks', 'blind', 'not-called'] as const;
 
@@ -90,4 +91,39 @@ function firstOfEach<T>(all: readonly T[], keyOf: (item: T) => string): T[] {
   const firsts = new Map<string, T>();
   for (const item of all) if (!firsts.has(keyOf(item))) firsts.set(keyOf(item), item);
   return [...firsts.values()];
+}
+
+const quote = JSON.stringify;
+
+/** One row for each result, and one more for each further thing to say about it. */
+export function reportRows({ results }: Report): string[][] {
+  const rows = results.flatMap((result) => {
+    const [first = '', ...more] = remarksOn(result);
+    return [[result.tool, result.via, result.verdict, first], ...more.map((remark) => ['', '', '', remark])];
+  });
+  return [['TOOL', 'VIA', 'VERDICT', 'DETAIL'], ...rows];
+}
+
+function remarksOn({ reason, leaks, add, mentions }: Result): string[] {
+  return [
+    ...(reason ? [reason] : []),
+    ...leaks.map(
+      ({ as, slug, key, path, watched }) =>
+        `${as} got ${quote(slug)} under ${watched ? '' : 'the unwatched key '}${quote(key)}, at ${path}`,
+    ),
+    ...Object.entries(add).flatMap(([name, keys]) => (keys.length > 0 ? `add ${name}: ${quote(keys)}` : [])),
+    ...mentions.map(
+      ({ as, slug, path }) =>
+        `${as} got text that mentions ${quote(slug)}${path && `, at ${path}`}: no key can catch that`,
+    ),
+  ];
+}
+
+export function summaryLines({ results, skipped, no_mcp }: Report): string[] {
+  const counts = VERDICTS.map((verdict) => `${verdict}: ${results.filter((each) => each.verdict === verdict).length}`);
+  return [
+    counts.join(', '),
+    ...(skipped.length > 0 ? [`Skipped, as they need more than "read": ${skipped.join(', ')}`] : []),
+    ...(no_mcp ? [`Nothing was called over MCP: ${no_mcp}`] : []),
+  ];
 }

@@ -1,10 +1,10 @@
 import { posix } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { Rejection } from '../../../gateway/core/denial.ts';
 import { pathProblem } from '../../../gateway/core/policy/path-safety.ts';
 import { compileRoute } from '../../../gateway/core/policy/route.ts';
 import { compileUriTemplate } from '../../../gateway/core/policy/uri-template.ts';
-import { Rejection } from '../../../gateway/core/rejection.ts';
 import { readTarget } from '../../../gateway/core/request/request.ts';
 import { runs } from '../../support/fuzz.ts';
 import { rulebookOf } from '../../support/rules.ts';

@@ -10,8 +10,7 @@ import {
 } from '../../../gateway/config/keys.ts';
 import { importBindings } from '../../../gateway/store/bindings/import-bindings.ts';
 import { FileStore } from '../../../gateway/store/ledger/file-store.ts';
-import { importLedger } from '../../../gateway/store/ledger/import-ledger.ts';
-import { openLedger } from '../../../gateway/store/ledger/open-ledger.ts';
+import { importLedger, openLedger } from '../../../gateway/store/ledger/open-ledger.ts';
 import { ROOT } from '../../support/site.ts';
 import { entry } from '../ledger/stores.ts';
 import { addThreeRows, onPostgres, StoreSite, streamsOf } from './stores.ts';

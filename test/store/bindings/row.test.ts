@@ -2,7 +2,7 @@ import { generateKeyPairSync, verify } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { extendChain, followChain, headAfter, NO_ROWS, StoreDamage } from '../../../gateway/store/bindings/chain.ts';
-import { splitLines } from '../../../gateway/store/bindings/file-lines.ts';
+import { splitLines } from '../../../gateway/store/bindings/file-log.ts';
 import { GrantTable } from '../../../gateway/store/bindings/grant-table.ts';
 import { parseRow } from '../../../gateway/store/bindings/row.ts';
 import { runs } from '../../support/fuzz.ts';

@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { sharedRun } from '../../../gateway/store/bindings/shared-run.ts';
+import { sharedRun } from '../../../gateway/store/waiting.ts';
 
 test('callers that arrive during a run share the next one, which starts when it has ended', async () => {
   const runs = [];

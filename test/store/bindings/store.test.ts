@@ -1,11 +1,10 @@
 import { readdirSync, rmSync } from 'node:fs';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { createMissingKeys } from '../../../gateway/config/keys.ts';
+import { writeRows } from '../../../gateway/store/bindings/enrolment.ts';
 import { createStore } from '../../../gateway/store/bindings/open-store.ts';
-import { historyOf, readRows, rowsInForce } from '../../../gateway/store/bindings/read-rows.ts';
+import { historyOf, readRows, rowsInForce, verifyStore } from '../../../gateway/store/bindings/read-rows.ts';
 import { hashLine, revocation } from '../../../gateway/store/bindings/row.ts';
-import { verifyStore } from '../../../gateway/store/bindings/verify.ts';
-import { writeRows } from '../../../gateway/store/bindings/write-rows.ts';
 import { addThreeRows, binding, DAMAGE, onEachStore, ROLLBACKS, streamsOf } from './stores.ts';
 
 const role = (subject, ...streams) => ({ action: 'enroll', kind: 'role-grant', subject, streams });

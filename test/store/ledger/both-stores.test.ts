@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { ANONYMOUS_BURST } from '../../../gateway/store/ledger/anonymous-cap.ts';
+import { newRef } from '../../../gateway/store/ledger/ledger.ts';
 import { pruneLedger } from '../../../gateway/store/ledger/prune.ts';
-import { newRef } from '../../../gateway/store/ledger/ref.ts';
 import { denialFields, sealRow } from '../../../gateway/store/ledger/row.ts';
 import { emptyLedger, entry, HOUR, STORES, sharedCluster } from './stores.ts';
 

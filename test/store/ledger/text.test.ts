@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { newRef, refIn } from '../../../gateway/store/ledger/ref.ts';
+import { newRef, refIn } from '../../../gateway/store/ledger/ledger.ts';
 import { denialFields, isIntact, parseRow, sealRow } from '../../../gateway/store/ledger/row.ts';
 import { runs } from '../../support/fuzz.ts';
 import { entry } from './stores.ts';

@@ -1,19 +1,18 @@
 import { z } from 'zod';
 import type { Principal } from '../../../core/access/principal.ts';
 import type { Checked } from '../../../core/answer/checked.ts';
-import { ADVICE, Denial, UpstreamFailure } from '../../../core/denial.ts';
+import { ADVICE, Denial, Rejection, UpstreamFailure } from '../../../core/denial.ts';
 import { Json } from '../../../core/json.ts';
 import type { Permit } from '../../../core/permit.ts';
 import type { Rule } from '../../../core/policy/policy.ts';
 import type { Route } from '../../../core/policy/route.ts';
-import { Rejection } from '../../../core/rejection.ts';
 import type { Verdict } from '../../../core/verdict.ts';
 import { HttpTransport } from '../../../proxy/transport/http.ts';
 import { type Exchanged, LocalGateway, routeRequest, trialParts } from '../../local.ts';
 import { McpClient, McpFailure } from '../../mcp/client.ts';
 import { dryRun } from '../../review/dry-run.ts';
 import type { CallResult, Finding, Sent } from '../api.ts';
-import { parseInput, Refusal } from '../refusal.ts';
+import { parseInput, Refusal } from '../guard.ts';
 import type { Session } from './session.ts';
 
 const SHOWN_BYTES = 256 * 1024;

@@ -10,7 +10,7 @@ import { Rulebook } from '../../../core/policy/rulebook.ts';
 import { requiredParameters } from '../../fill-route.ts';
 import { offeredTools } from '../../mcp/client.ts';
 import type { Choices, OfferedTool } from '../api.ts';
-import { parseInput } from '../refusal.ts';
+import { parseInput } from '../guard.ts';
 import { grantsOf, type Snapshot } from '../store-view.ts';
 
 const scopeQuery = z.object({ scope: z.string().refine(isName, 'not a branch or a stream').optional() });

@@ -3,7 +3,7 @@ import { AccessPage } from './access/page.tsx';
 import { hasKey, LOCKED_EVENT, useAnswer } from './client.ts';
 import { DenialsPage } from './denials/page.tsx';
 import { useShortcuts } from './keyboard.ts';
-import { Empty } from './parts/states.tsx';
+import { Empty } from './parts/layout.tsx';
 import { go, linkTo, usePlace } from './place.ts';
 import { PolicyPage } from './policy/page.tsx';
 import { TryPage } from './try/page.tsx';

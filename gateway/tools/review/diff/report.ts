@@ -1,4 +1,4 @@
-import { printable } from '../../../config/printable.ts';
+import { printable } from '../../../config/input-error.ts';
 import { counted } from '../wording.ts';
 import type { Change, Effect } from './change.ts';
 

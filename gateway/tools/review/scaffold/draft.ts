@@ -1,6 +1,6 @@
+import { printable } from '../../../config/input-error.ts';
 import { DEFAULT_MCP_PATH } from '../../../config/policy-references.ts';
 import { DEFAULT_WATCH } from '../../../config/policy-schema.ts';
-import { printable } from '../../../config/printable.ts';
 import { foldCase } from '../../../core/fold-case.ts';
 import { looksLikeTenant } from '../tenant-words.ts';
 import type { Offer } from './offer.ts';

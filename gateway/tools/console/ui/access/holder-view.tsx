@@ -1,8 +1,7 @@
 import type { Answers, Holder } from '../../api.ts';
 import { useAnswer } from '../client.ts';
 import { GrantCommand } from '../parts/grant-command.tsx';
-import { Card, Facts, Table } from '../parts/layout.tsx';
-import { Await, Empty, More } from '../parts/states.tsx';
+import { Await, Card, Empty, Facts, More, Table } from '../parts/layout.tsx';
 import { counted, Name, Time } from '../parts/text.tsx';
 import { linkTo } from '../place.ts';
 import { Grants, Status, Through } from './grants.tsx';

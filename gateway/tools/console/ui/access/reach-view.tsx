@@ -1,8 +1,7 @@
 import { EVERYTHING } from '../../../../core/access/names.ts';
 import type { Reacher } from '../../api.ts';
 import { useAnswer } from '../client.ts';
-import { Card, Table } from '../parts/layout.tsx';
-import { Await, Empty, More } from '../parts/states.tsx';
+import { Await, Card, Empty, More, Table } from '../parts/layout.tsx';
 import { counted, Name } from '../parts/text.tsx';
 import { linkTo } from '../place.ts';
 import { holderLink, Through } from './grants.tsx';

@@ -1,9 +1,7 @@
 import { useMemo, useRef } from 'preact/hooks';
 import { get, useLoaded } from '../client.ts';
 import { useShortcuts } from '../keyboard.ts';
-import { Choice } from '../parts/choice.tsx';
-import { Lookup, PageHead } from '../parts/layout.tsx';
-import { Await, Empty, Problem } from '../parts/states.tsx';
+import { Await, Choice, Empty, Lookup, PageHead, Problem } from '../parts/layout.tsx';
 import { utc } from '../parts/text.tsx';
 import { go, linkTo, type Place, type Query } from '../place.ts';
 import { RefPanel } from './ref-panel.tsx';

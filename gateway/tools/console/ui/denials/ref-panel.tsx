@@ -3,8 +3,7 @@ import type { Explained } from '../../api.ts';
 import { useAnswer } from '../client.ts';
 import { FindingDetail } from '../parts/finding.tsx';
 import { GrantCommand } from '../parts/grant-command.tsx';
-import { Facts } from '../parts/layout.tsx';
-import { Await } from '../parts/states.tsx';
+import { Await, Facts } from '../parts/layout.tsx';
 import { Name } from '../parts/text.tsx';
 import { linkTo } from '../place.ts';
 

@@ -2,8 +2,7 @@ import { useState } from 'preact/hooks';
 import { CAPABILITIES, type Grant } from '../../../../core/access/names.ts';
 import type { Holder } from '../../api.ts';
 import { useAnswer } from '../client.ts';
-import { Choice } from './choice.tsx';
-import { Await } from './states.tsx';
+import { Await, Choice } from './layout.tsx';
 import { visible } from './text.tsx';
 
 /** Writes the `identity enroll` command that adds a name to a holder. The console itself grants nothing. */

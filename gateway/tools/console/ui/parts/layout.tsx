@@ -1,6 +1,8 @@
-import type { ComponentChildren } from 'preact';
-import { Fragment } from 'preact';
+import { type ComponentChildren, Fragment } from 'preact';
 import { useLayoutEffect, useState } from 'preact/hooks';
+import type { Listed } from '../../api.ts';
+import type { Loaded } from '../client.ts';
+import { spelled, visible } from './text.tsx';
 
 interface Titled {
   readonly title: string;
@@ -92,5 +94,76 @@ export function Lookup({ label, value = '', onAsk }: LookupProps) {
         Look up
       </button>
     </form>
+  );
+}
+
+interface AwaitProps<T> {
+  readonly loaded: Loaded<T>;
+  readonly waiting?: string;
+  readonly children: (data: T) => ComponentChildren;
+}
+
+/** Shows what was loaded, or why there is nothing to show. */
+export function Await<T>({ loaded, waiting = 'Loading…', children }: AwaitProps<T>) {
+  if (loaded.error !== undefined) return <Problem message={loaded.error} />;
+  if (loaded.data === undefined) return <p class="loading">{waiting}</p>;
+  return <>{children(loaded.data)}</>;
+}
+
+export function Problem({ message }: { message: string }) {
+  return (
+    <p class="problem" role="alert">
+      {visible(message)}
+    </p>
+  );
+}
+
+export function Empty({ title, children }: { title: string; children: ComponentChildren }) {
+  return (
+    <div class="empty">
+      <h3>{title}</h3>
+      <p>{children}</p>
+    </div>
+  );
+}
+
+/** Says that a list was cut, if it was. */
+export function More({ of: { items, total }, children }: { of: Listed<unknown>; children?: ComponentChildren }) {
+  if (items.length === total) return null;
+  return (
+    <p class="note">
+      The first {items.length} of {total.toLocaleString('en')}. {children}
+    </p>
+  );
+}
+
+interface ChoiceProps {
+  readonly label: string;
+  /** What it means to choose nothing. Without it, something must be chosen. */
+  readonly none?: string;
+  readonly options: readonly string[];
+  readonly value: string | undefined;
+  readonly onChange: (value: string | undefined) => void;
+}
+
+/** A labelled select. It goes by position, since any text, the empty one too, can be an option. */
+export function Choice({ label, none, options, value, onChange }: ChoiceProps) {
+  const all = [...(none ? [undefined] : []), ...options];
+  if (!all.includes(value)) all.push(value);
+  return (
+    <label class="choice">
+      <span>{label}</span>
+      <select
+        aria-label={label}
+        value={String(all.indexOf(value))}
+        onChange={(event) => onChange(all[event.currentTarget.selectedIndex])}
+      >
+        {all.map((option, index) => (
+          <option key={index} value={String(index)}>
+            {option === undefined ? none : spelled(option)}
+          </option>
+        ))}
+      </select>
+    </label>
   );
 }

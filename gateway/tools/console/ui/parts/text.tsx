@@ -1,4 +1,4 @@
-import { printable } from '../../../../config/printable.ts';
+import { printable } from '../../../../config/input-error.ts';
 
 /** Text of several lines, with the characters that would hide or reorder it spelled out. */
 export function visible(text: string): string {

@@ -1,8 +1,7 @@
 import { useState } from 'preact/hooks';
 import type { PolicyView, RuleView } from '../../api.ts';
 import { useAnswer } from '../client.ts';
-import { Card, PageHead, Table } from '../parts/layout.tsx';
-import { Await, Empty } from '../parts/states.tsx';
+import { Await, Card, Empty, PageHead, Table } from '../parts/layout.tsx';
 import { counted, Name, visible } from '../parts/text.tsx';
 import { linkTo } from '../place.ts';
 

@@ -1,8 +1,6 @@
 import { useState } from 'preact/hooks';
 import type { CallRequest, Choices, OfferedTool } from '../../api.ts';
-import { Choice } from '../parts/choice.tsx';
-import { Card } from '../parts/layout.tsx';
-import { Empty } from '../parts/states.tsx';
+import { Card, Choice, Empty } from '../parts/layout.tsx';
 import { visible } from '../parts/text.tsx';
 
 export type Call = Omit<CallRequest, 'scope'>;

@@ -1,8 +1,7 @@
 import { Json } from '../../../../core/json.ts';
 import type { CallResult } from '../../api.ts';
 import { FindingDetail } from '../parts/finding.tsx';
-import { Card } from '../parts/layout.tsx';
-import { Empty } from '../parts/states.tsx';
+import { Card, Empty } from '../parts/layout.tsx';
 import { counted, visible } from '../parts/text.tsx';
 
 const MOST_LEVELS = 64;
