@@ -2,9 +2,9 @@
 import assert from 'node:assert/strict';
 import { loadSettings } from '../../gateway/config/settings-file.ts';
 import { Chain } from '../../gateway/store/ledger/chain.ts';
-import { createLedger, openLedger, openSink } from '../../gateway/store/ledger/open-ledger.ts';
-import { openLedgerReader } from '../../gateway/store/ledger/reader.ts';
-import { newRef } from '../../gateway/store/ledger/ref.ts';
+import { newRef } from '../../gateway/store/ledger/ledger.ts';
+import { createLedger, openLedger, openLedgerStore, openSink } from '../../gateway/store/ledger/open-ledger.ts';
+import { LedgerReader } from '../../gateway/store/ledger/reader.ts';
 import { denialFields } from '../../gateway/store/ledger/row.ts';
 import { Postgres, sql } from '../support/postgres.ts';
 import { Site } from '../support/site.ts';
@@ -78,7 +78,8 @@ async function fill(settings) {
 }
 
 async function measureReader(settings) {
-  const reader = await openLedgerReader(settings);
+  const store = await openLedgerStore(settings);
+  const reader = new LedgerReader(store);
   const counts = async () => {
     const buckets = await reader.counts({}, DAY / 96);
     assert(buckets.reduce((sum, { count }) => sum + count, 0) >= ROWS);
@@ -90,7 +91,7 @@ async function measureReader(settings) {
   const { cursor } = await reader.newer({}, 50);
   await measure('reader: newer rows', 5, () => reader.newer({}, 50, cursor));
   console.log(`heap with the reader open: ${Math.round(process.memoryUsage().heapUsed / 2 ** 20)} MiB`);
-  await reader.close();
+  await store.close();
 }
 
 async function measureAppends(settings) {

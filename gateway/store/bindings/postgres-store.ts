@@ -3,12 +3,11 @@ import type { Grants } from '../../core/access/principal.ts';
 import type { Denial } from '../../core/denial.ts';
 import { type Database, DatabaseError, SERVING_TIMEOUT_MS } from '../database/database.ts';
 import { openDatabase } from '../database/schema.ts';
-import type { BindingStore } from './binding-store.ts';
+import { doneWithin, sharedRun } from '../waiting.ts';
+import { type BindingStore, failed, holds, SOUND, unusable, type Verdict } from './binding-store.ts';
 import { followChain, type Head, refollowChain } from './chain.ts';
 import { GrantTable } from './grant-table.ts';
 import { BINDINGS_SCHEMA, BINDINGS_TABLE, selectLines } from './postgres-log.ts';
-import { sharedRun } from './shared-run.ts';
-import { failed, holds, SOUND, unusable, type Verdict } from './verdict.ts';
 
 /** How long a request waits for a database that failed the last time it was asked. */
 const SECOND_CHANCE_MS = 250;
@@ -53,7 +52,7 @@ export class PostgresStore implements BindingStore {
   async current(): Promise<Grants | Denial> {
     const refreshed = this.refresh();
     const patience = this.#away ? SECOND_CHANCE_MS : SERVING_TIMEOUT_MS;
-    if (!(this.#away && this.#mayBeStale()) && !(await settlesWithin(refreshed, patience))) {
+    if (!(this.#away && this.#mayBeStale()) && !(await doneWithin(refreshed, patience))) {
       this.#away ??= unusable(new DatabaseError({ message: `no answer within ${patience} ms` }));
     }
     const denial = this.#away && !this.#mayBeStale() ? this.#away : this.#last?.verdict.denial;
@@ -117,14 +116,4 @@ export class PostgresStore implements BindingStore {
 
 function isSame(one: Glance, other: Glance): boolean {
   return one.rows === other.rows && one.signature === other.signature && one.edition === other.edition;
-}
-
-function settlesWithin(work: Promise<void>, ms: number): Promise<boolean> {
-  return new Promise((resolve) => {
-    const timer = setTimeout(resolve, ms, false);
-    work.finally(() => {
-      clearTimeout(timer);
-      resolve(true);
-    });
-  });
 }

@@ -1,13 +1,12 @@
 import { Readable } from 'node:stream';
 import { DEFAULT_LIMITS } from '../../config/settings-file.ts';
 import type { Principal } from '../../core/access/principal.ts';
-import { Denial } from '../../core/denial.ts';
+import { Denial, Rejection } from '../../core/denial.ts';
 import { JSON_TYPE } from '../../core/headers.ts';
 import { Json } from '../../core/json.ts';
 import { imaginedCall } from '../../core/operator.ts';
 import type { Permit } from '../../core/permit.ts';
 import type { Rulebook } from '../../core/policy/rulebook.ts';
-import { Rejection } from '../../core/rejection.ts';
 import { STOPPED } from '../../proxy/lifetime.ts';
 import type { Sending, Transport } from '../../proxy/parts.ts';
 import { LocalGateway, trialParts } from '../local.ts';
@@ -27,7 +26,7 @@ export interface DryRun {
 export async function dryRun({ rulebook, principal, tool, given, payload, lookups = answering(new Map()) }: DryRun) {
   const send = (permit: Permit) => (permit.isLookup ? lookups.send(permit) : canned(payload));
   const gateway = new LocalGateway(trialParts({ send }, DEFAULT_LIMITS), rulebook, async () => principal);
-  const exchanged = await gateway.run(() => imaginedCall(rulebook, tool, given), { onVerdict() {} });
+  const exchanged = await gateway.run(() => imaginedCall(rulebook, tool, given), {});
   const { refusal } = exchanged;
   if (refusal instanceof Rejection)
     return { ...exchanged, denial: new Denial('argument-not-allowed', { reason: refusal.message }) };
