@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Limits } from '../config/settings.ts';
 import type { Call } from '../core/call.ts';
-import { type Denial, Rejection, Rejection } from '../core/denial.ts';
+import { type Denial, Rejection } from '../core/denial.ts';
 import { JSON_TYPE } from '../core/headers.ts';
 import { Json } from '../core/json.ts';
 import { McpMemory, mcpCall } from '../core/mcp/call.ts';
