@@ -101,7 +101,7 @@ export function allowed<T>(decision: T | Denial): T {
 }
 
 /** JSON-RPC's codes for a message that cannot be read, and MCP's for a header that disagrees with it. */
-export const RPC_CODES = { parse: -32700, invalid: -32600, headerMismatch: -32020, internal: -32603 } as const;
+export const RPC_CODES = { parse: -32700, invalid: -32600, headerMismatch: -32020, internal: -32603 };
 
 const CLASSES = {
   400: 'bad-request',

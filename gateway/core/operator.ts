@@ -6,7 +6,7 @@ import { Checked } from './answer/checked.ts';
 import type { AnswerHead } from './answer/judge.ts';
 import { PLAIN, type Protocol } from './answer/protocol.ts';
 import { askedFor, type Call, callOf } from './call.ts';
-import { allowed, type Denial } from './denial.ts';
+import { allowed } from './denial.ts';
 import type { Json } from './json.ts';
 import { issuePermit, type UpstreamRequest } from './permit.ts';
 import type { Policy } from './policy/policy.ts';
@@ -16,22 +16,13 @@ import { authorize, type Decision, inputOf, NO_CALL } from './request/authorize.
 // What the operator's commands need beyond a tenant's calls. Nothing that `rowfence serve` loads may import this file.
 
 /** The principal of `rowfence stdio` or the console: every class and every row, less what `scopes` take away. */
-export function operatorPrincipal(
-  command: 'stdio' | 'console',
-  { classes }: Pick<Policy, 'classes'>,
-  scopes: readonly string[],
-  roles = new RoleGrants(),
-): Principal {
+export function operatorPrincipal(command: string, { classes }: Policy, scopes: string[], roles = new RoleGrants()) {
   const slice = narrow(new Slice([{ name: EVERYTHING, capability: 'admin' }]), scopes, roles);
   return { kind: 'operator', tenant: `operator:${command}`, classes, slice } as Principal;
 }
 
 /** The principal of a tenant with these classes and this binding, or its denial. */
-export function imaginedPrincipal(
-  policy: Policy,
-  classes: readonly string[],
-  grants: readonly Grant[],
-): Principal | Denial {
+export function imaginedPrincipal(policy: Policy, classes: readonly string[], grants: readonly Grant[]) {
   const caller = { issuer: '', subject: '', classes, scopePrefix: undefined };
   const store = { version: 0, roles: new RoleGrants(), binding: () => ({ tenant: '', grants }) };
   return tenantPrincipal(caller, [], policy, store);

@@ -17,10 +17,8 @@ import { relayBytes, relayEvents } from './streams.ts';
  * request, and a caller gets only verdicts. Whatever a step throws is ledgered, held to the floor and answered
  * with `core/answer/refusal.ts`, so this never rejects.
  */
-export async function exchange(
-  { transport, batch, denier, observer, limits }: Parts,
-  front: FrontEnd,
-): Promise<Outcome> {
+export async function exchange(parts: Parts, front: FrontEnd): Promise<Outcome> {
+  const { transport, batch, denier, observer, limits } = parts;
   let identity: Identity | undefined;
   let call: Call | undefined;
   let principal: Principal | Denial | undefined;

@@ -49,14 +49,9 @@ export interface Outcome extends Account {
   readonly refusal?: unknown;
 }
 
-export function accountOf(
-  { headers }: FrontEnd,
-  identity: Identity | undefined,
-  call: Asked | undefined,
-  principal: Principal | Denial | undefined,
-): Account {
+export function accountOf({ headers }: FrontEnd, identity?: Identity, call?: Asked, who?: Principal | Denial): Account {
   const token = identity?.caller;
-  const tenant = principal instanceof Denial ? undefined : principal?.tenant;
+  const tenant = who instanceof Denial ? undefined : who?.tenant;
   return {
     tool: call?.tool,
     ruleName: call?.ruleName,

@@ -23,15 +23,12 @@ import { droppedLines, readiness, type Snapshot } from './snapshots.ts';
 /** Logged for a request whose caller left, or was cut off, before any answer. */
 const NO_ANSWER = 499;
 
-interface Parts {
-  readonly settings: Settings;
+interface Parts extends Listener {
   readonly shared: Shared;
-  readonly tokens: TokenVerifier;
   readonly store: BindingStore;
   readonly policy: LivePolicy;
   readonly metrics: Metrics;
   readonly logs: Logs;
-  readonly listener: Listener;
 }
 
 /** One serving process, put together. */
@@ -64,8 +61,8 @@ export class Gateway implements Service {
     const tokens = await TokenVerifier.open(settings, report);
     const store = await openBindingStore(settings);
     const shared = await openShared(settings, report, metrics);
-    const listener = { settings, shared, tokens, principals: new Principals(store), mcp, site: siteOf(settings) };
-    return new Gateway({ settings, shared, tokens, store, policy, metrics, logs, listener });
+    const [principals, site] = [new Principals(store), siteOf(settings)];
+    return new Gateway({ settings, shared, tokens, store, policy, metrics, logs, principals, mcp, site });
   }
 
   get policy(): Policy {
@@ -119,9 +116,9 @@ export class Gateway implements Service {
   }
 
   async #handle(request: Incoming, response: ServerResponse): Promise<void> {
-    const { shared, policy, listener, metrics, logs } = this.#parts;
+    const { shared, policy, metrics, logs } = this.#parts;
     const startedAt = performance.now();
-    const front = new HttpFrontEnd(listener, policy.rulebook, request, response);
+    const front = new HttpFrontEnd(this.#parts, policy.rulebook, request, response);
     const { outlet, lifetime } = front;
     this.#requests.add(front);
     const closed = outlet.closed().then(() => lifetime.stop());

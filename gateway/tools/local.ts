@@ -75,11 +75,8 @@ export class LocalGateway {
     return this.run(read, listening, isMcp);
   }
 
-  async run(
-    read: () => Call,
-    { onVerdict, drained = () => undefined, signal }: Listening,
-    isMcp = false,
-  ): Promise<Exchanged> {
+  async run(read: () => Call, listening: Listening, isMcp = false): Promise<Exchanged> {
+    const { onVerdict, drained = () => undefined, signal } = listening;
     const lifetime = new Lifetime(this.#parts.budget);
     const stop = () => lifetime.stop();
     let status = 0;

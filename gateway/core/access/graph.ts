@@ -49,9 +49,14 @@ export function reach(start: readonly Grant[], roles: RoleGrants): Reached[] {
   return reached;
 }
 
-/**
- * Narrows a slice by each scope in turn. A scope is a branch or a stream, and only ever removes authority.
- */
+/** The grants that were followed to one, the first first. */
+export function chainTo(last: Reached | undefined): Reached[] {
+  const chain = [];
+  for (let grant = last; grant; grant = grant.via?.from) chain.push(grant);
+  return chain.reverse();
+}
+
+/** Narrows a slice by each scope in turn. A scope is a branch or a stream, and only ever removes authority. */
 export function narrow(slice: Slice, scopes: readonly string[], roles: RoleGrants): Slice {
   return scopes.reduce((held, name) => {
     const scope: Grant[] = [{ name, capability: 'admin' }];

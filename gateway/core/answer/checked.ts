@@ -1,4 +1,4 @@
-import { Denial } from '../denial.ts';
+import { allowed, Denial } from '../denial.ts';
 import { Json } from '../json.ts';
 import type { Member } from '../scanner/outline.ts';
 import type { Inspection } from './inspection.ts';
@@ -52,9 +52,9 @@ export class Checked {
     const chunks: Buffer[] = [];
     for await (const chunk of source) {
       chunks.push(chunk);
-      for (const check of checks) refuseOn(await check.write(chunk));
+      for (const check of checks) allowed(await check.write(chunk));
     }
-    for (const check of checks) refuseOn(await check.end());
+    for (const check of checks) allowed(await check.end());
     return new Checked(chunks, { isJson: true, violations, outline: checks[0]?.outline() });
   }
 
@@ -131,8 +131,4 @@ function only(members: readonly Member[] | undefined, key: string): Member | und
     found = member;
   }
   return found;
-}
-
-function refuseOn(denial: Denial | undefined): void {
-  if (denial) throw denial;
 }

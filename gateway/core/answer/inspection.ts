@@ -1,7 +1,9 @@
 import type { Principal } from '../access/principal.ts';
+import type { Rule } from '../policy/policy.ts';
 import type { Rulebook } from '../policy/rulebook.ts';
+import type { Surface, Use } from '../policy/watchlists.ts';
 import type { Claim } from '../request/authorize.ts';
-import type { WalkRules } from '../walker/options.ts';
+import { NOTHING_WATCHED, type WalkRules } from '../walker/options.ts';
 
 /** What one answer is held to. */
 export interface Inspection {
@@ -14,46 +16,21 @@ export interface Inspection {
   /** A body that is not JSON, or a redirect, may leave. */
   readonly opaque: boolean;
   /** What tells that a thing does not exist. */
-  readonly notFound: { readonly statuses: readonly number[]; readonly errorTexts: readonly string[] };
+  readonly notFound: readonly Rule['notFound'][];
 }
 
-/** Watches nothing: a walk under it only proves the JSON well formed, and outlines it. */
-export const SYNTAX_ONLY = [
-  { rules: { keys: new Set<string>(), nameKeys: new Set<string>(), ignore: [] }, shadow: false },
-];
+export const SYNTAX_ONLY = [{ rules: NOTHING_WATCHED, shadow: false }];
 
-export function inspectionOf(
-  rulebook: Rulebook,
-  principal: Principal,
-  { uses }: Claim,
-  surface: 'body' | 'message',
-): Inspection {
-  const { watchlists } = rulebook;
-  if (principal.slice.coversEverything('read')) {
-    return {
-      rulebook,
-      principal,
-      walks: SYNTAX_ONLY,
-      unrestricted: true,
-      opaque: true,
-      notFound: { statuses: [], errorTexts: [] },
-    };
-  }
+export function inspectionOf(rulebook: Rulebook, principal: Principal, claim: Claim, surface: Surface): Inspection {
+  const unrestricted = principal.slice.coversEverything('read');
+  const uses = unrestricted ? [] : claim.uses;
+  const walkFor = (use?: Use) => ({ rules: rulebook.watchlists.for(use, surface), shadow: use?.rule.shadow ?? false });
   return {
     rulebook,
     principal,
-    walks:
-      uses.length > 0
-        ? uses.map((use) => ({ rules: watchlists.for(use, surface), shadow: use.rule.shadow }))
-        : [{ rules: watchlists.for(undefined, surface), shadow: false }],
-    unrestricted: false,
-    opaque: uses.length > 0 && uses.every(({ rule }) => rule.opaque),
-    notFound:
-      uses.length === 1 && uses[0]
-        ? uses[0].rule.notFound
-        : {
-            statuses: uses.flatMap(({ rule }) => rule.notFound.statuses),
-            errorTexts: uses.flatMap(({ rule }) => rule.notFound.errorTexts),
-          },
+    walks: unrestricted ? SYNTAX_ONLY : uses.length > 0 ? uses.map(walkFor) : [walkFor()],
+    unrestricted,
+    opaque: unrestricted || (uses.length > 0 && uses.every(({ rule }) => rule.opaque)),
+    notFound: uses.map(({ rule }) => rule.notFound),
   };
 }

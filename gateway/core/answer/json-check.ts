@@ -4,7 +4,7 @@ import type { Denial } from '../denial.ts';
 import type { Member } from '../scanner/outline.ts';
 import { Scanner, type ScanOptions } from '../scanner/scanner.ts';
 import { ByteWalker } from '../walker/byte-walker.ts';
-import type { WalkRules } from '../walker/options.ts';
+import { NOTHING_WATCHED } from '../walker/options.ts';
 
 export interface JsonCheckOptions extends ScanOptions {
   /** When given, a violation is reported here (the first hundred are) and the check goes on. */
@@ -16,9 +16,6 @@ const TURN_MS = 1;
 
 /** A message up to this size is checked in one go, whatever the clock says. */
 const SMALL_BYTES = 4096;
-
-/** With nothing to watch, the scanner has no doubts about a well-formed object. */
-const OUTLINE_ONLY: WalkRules = { keys: new Set(), nameKeys: new Set(), ignore: [] };
 
 /**
  * The boundary check over the bytes of one JSON message. The scanner reads them first, and the walker decides
@@ -55,7 +52,7 @@ export class JsonCheck {
     const denial = walker.end();
     if (denial) return denial;
     // The scan stopped short, and its outline with it.
-    this.#scanner = new Scanner({ ...this.#options, rules: OUTLINE_ONLY }, this.#chunks);
+    this.#scanner = new Scanner({ ...this.#options, rules: NOTHING_WATCHED }, this.#chunks);
     while (!this.#catchUp(this.#scanner)) await setImmediate();
     return undefined;
   }

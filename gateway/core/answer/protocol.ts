@@ -38,7 +38,7 @@ export const PLAIN: Protocol = {
   stream: 'feed',
   otherBodies: 'if-opaque',
   hides: (status, { unrestricted, notFound }) =>
-    !unrestricted && (TELLING_STATUSES.includes(status) || notFound.statuses.includes(status)),
+    !unrestricted && (TELLING_STATUSES.includes(status) || notFound.some(({ statuses }) => statuses.includes(status))),
 
   async body(source, inspection, { lines }) {
     const body = await Checked.json(source, inspection, lines);
@@ -56,17 +56,14 @@ export const PLAIN: Protocol = {
 };
 
 /** Throws if a JSON-RPC error's message, or the text of an `isError` result, says that a thing does not exist. */
-export function hideNotFound(answer: Checked, { notFound }: Inspection): void {
-  const found = notFoundText(answer, 'result', notFound.errorTexts);
+export function hideNotFound(answer: Checked, inspection: Inspection): void {
+  const found = notFoundText(answer, 'result', inspection);
   if (found !== undefined) throw new Denial('not-found', { reason: `the error holds "${found}"` });
 }
 
-/** Which of `errorTexts` a message's error holds, if any. A task's notification has its outcome under `params`. */
-export function notFoundText(
-  answer: Checked,
-  under: 'result' | 'params',
-  errorTexts: readonly string[],
-): string | undefined {
+/** Which `error_text` a message's error holds, if any. A task's notification has its outcome under `params`. */
+export function notFoundText(answer: Checked, under: 'result' | 'params', rules: Inspection): string | undefined {
+  const errorTexts = rules.notFound.flatMap((entry) => entry.errorTexts);
   if (errorTexts.length === 0) return undefined;
   // A finished task holds its call's result or error inside its own result.
   const ofTask = answer.member(under, 'result');

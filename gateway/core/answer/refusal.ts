@@ -13,31 +13,27 @@ export interface Form {
   readonly id: Json | undefined;
   /** Whether an event stream has begun, so that the refusal can only be its last event. */
   readonly inStream: boolean;
+  readonly framing: Policy['framing'];
+  /** The `WWW-Authenticate` of a 401. */
+  readonly challenge: string;
 }
 
 /** What a caller learns of a denial: a ref, and of its cause only what it needs to get a new token or session. */
-export function denialVerdict(
-  denial: Denial,
-  ref: string,
-  form: Form,
-  { framing, challenge }: { readonly framing: Policy['framing']; readonly challenge: string },
-): Verdict | undefined {
+export function denialVerdict(denial: Denial, ref: string, form: Form): Verdict | undefined {
   const failed = denial instanceof UpstreamFailure;
   const body = JSON.stringify({ error: { class: failed ? 'upstream-error' : 'access-denied', ref } });
   const response = errorResponse(form.id, body, body, failed ? RPC_CODES.internal : ACCESS_DENIED_CODE);
   if (form.inStream) return lastEvent(form, body, response);
   if (failed) return ownVerdict(denial.status, body, denial.headers);
   if (denial.cause === 'token-missing' || denial.cause === 'token-invalid') {
-    return ownVerdict(401, body, { 'www-authenticate': challenge });
+    return ownVerdict(401, body, { 'www-authenticate': form.challenge });
   }
   if (denial.cause === 'bad-session') return ownVerdict(404, body);
-  return form.id && framing === 'jsonrpc' ? ownVerdict(200, response) : ownVerdict(403, body);
+  return form.id && form.framing === 'jsonrpc' ? ownVerdict(200, response) : ownVerdict(403, body);
 }
 
-export function rejectionVerdict(
-  { status, class: kind, message, rpcCode }: Rejection,
-  form: Form,
-): Verdict | undefined {
+export function rejectionVerdict(rejection: Rejection, form: Form): Verdict | undefined {
+  const { status, class: kind, message, rpcCode } = rejection;
   const body = JSON.stringify({ error: { class: kind, message } });
   const response = errorResponse(form.id, message, body, rpcCode);
   if (form.inStream) return lastEvent(form, body, response);
@@ -45,12 +41,7 @@ export function rejectionVerdict(
 }
 
 /** A JSON-RPC error. `data` is JSON. */
-export function errorResponse(
-  id: Json | undefined,
-  message: string,
-  data = 'null',
-  code: number = RPC_CODES.internal,
-): string {
+export function errorResponse(id: Json | undefined, message: string, data = 'null', code = RPC_CODES.internal): string {
   return `{"jsonrpc":"2.0","id":${id?.raw ?? 'null'},"error":{"code":${code},"message":${JSON.stringify(message)},"data":${data}}}`;
 }
 

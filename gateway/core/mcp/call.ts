@@ -52,17 +52,16 @@ export function mcpCall(rulebook: Rulebook, memory: McpMemory, caller: SealOwner
     const handles = new Handles(seals, recentTasks, { caller, rulebook, sealedSession });
     return { rulebook, request, handles, inFlight };
   };
-  return request.method === 'POST'
-    ? post(readMessage(request, rulebook.maxDepth), request, open)
-    : bodiless(rulebook, request, open);
+  return (request.method === 'POST' ? post : bodiless)(rulebook, request, open);
 }
 
-function post(message: ClientMessage, { headers }: Request, open: () => McpRequest): Call {
+function post(rulebook: Rulebook, request: Request, open: () => McpRequest): Call {
+  const message = readMessage(request, rulebook.maxDepth);
   const { id, method } = message;
   const tool = method ?? 'response';
   const read = readerOf(method);
   return callOf({ id, tool, ruleName: read && tool }, () => {
-    requireWellFormed(message, headers);
+    requireWellFormed(message, request.headers);
     const context = open();
     const reading = read?.(message.json, context);
     return {

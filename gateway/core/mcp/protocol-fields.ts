@@ -99,8 +99,8 @@ export class ProtocolFields {
   /** The caller learns of it by polling, and is then denied. */
   #saysNotFound(task: Json): boolean {
     const { claim } = this.#handles.openTask(task.string ?? '');
-    const { notFound } = inspectionOf(this.#rulebook, this.#principal, claim, 'message');
-    return notFoundText(this.#message, 'params', notFound.errorTexts) !== undefined;
+    const inspection = inspectionOf(this.#rulebook, this.#principal, claim, 'message');
+    return notFoundText(this.#message, 'params', inspection) !== undefined;
   }
 
   /** One read may give several resources. Those that the policy knows must each be readable. */

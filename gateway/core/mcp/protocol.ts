@@ -54,7 +54,8 @@ export class McpProtocol implements Protocol {
   }
 
   hides(status: number, { notFound }: Inspection): boolean {
-    return status === 403 || (notFound.statuses.includes(status) && !TRANSPORT_STATUSES.includes(status));
+    const isListed = notFound.some(({ statuses }) => statuses.includes(status));
+    return status === 403 || (isListed && !TRANSPORT_STATUSES.includes(status));
   }
 
   async body(source: Chunks, inspection: Inspection, { status }: { status: number }): Promise<Checked> {

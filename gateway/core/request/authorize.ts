@@ -90,15 +90,9 @@ export function admit(rulebook: Rulebook, principal: Principal, { uses, named }:
 }
 
 /** Decides a route that is not inspected. */
-export function admitPassthrough(
-  rulebook: Rulebook,
-  principal: Principal,
-  entries: readonly Passthrough[],
-): Decision | Denial {
-  const denial = missingClass(
-    principal,
-    entries.flatMap((entry) => entry.classes),
-  );
+export function admitPassthrough(rulebook: Rulebook, principal: Principal, entries: readonly Passthrough[]) {
+  const classes = entries.flatMap((entry) => entry.classes);
+  const denial = missingClass(principal, classes);
   if (denial) return denial;
   return principal.slice.coversEverything('read') ? admit(rulebook, principal, NO_CALL) : new Denial('not-all-streams');
 }

@@ -26,6 +26,8 @@ export interface Site {
   readonly metadata: { readonly resource: string; readonly authorization_servers: readonly string[] };
 }
 
+type RequestHead = Omit<Request, 'query' | 'body'> & { readonly isWebSocket: boolean };
+
 /** What a request is for, as its first line and its headers tell. */
 export interface Destination {
   /** It needs no token, and its caller is `ANONYMOUS`. */
@@ -40,10 +42,8 @@ export function corsHeaders({ origins, exposed }: Site, origin: string): Headers
 }
 
 /** Every place that an HTTP request can reach. `path` is a safe one. */
-export function destinationOf(
-  { rulebook, site, mcp }: { readonly rulebook: Rulebook; readonly site: Site; readonly mcp: McpMemory },
-  { method, path, headers, isWebSocket }: Omit<Request, 'query' | 'body'> & { readonly isWebSocket: boolean },
-): Destination {
+export function destinationOf(rulebook: Rulebook, site: Site, mcp: McpMemory, head: RequestHead): Destination {
+  const { method, path, headers, isWebSocket } = head;
   const { classes, mcpPath } = rulebook.policy;
   if (method === 'OPTIONS' && headers.origin !== undefined) return open(preflight(headers));
   if (method === 'GET' && site.metadataPaths.includes(path)) {

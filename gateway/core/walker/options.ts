@@ -19,6 +19,9 @@ export interface WalkRules {
   readonly ignore: readonly (readonly string[])[];
 }
 
+/** A walk under it only proves the JSON well formed, and the scanner has no doubts about an object that is. */
+export const NOTHING_WATCHED: WalkRules = { keys: new Set(), nameKeys: new Set(), ignore: [] };
+
 /** Under rules that watch nothing there is no reason to look into a string, so only the syntax is checked. */
 export function watchesAnything({ keys, nameKeys }: WalkRules): boolean {
   return keys.size > 0 || nameKeys.size > 0;

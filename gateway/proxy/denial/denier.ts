@@ -20,7 +20,6 @@ export interface Recorded {
 interface DenierParts {
   readonly ledger: Pick<Ledger, 'append'>;
   readonly floor: Pick<Floor, 'until'>;
-  /** The `WWW-Authenticate` of a 401. */
   readonly challenge: string;
   readonly report: Report;
   readonly observer: Observer;
@@ -43,16 +42,16 @@ export class Denier {
   ): Promise<Recorded | undefined> {
     const { outlet, lifetime, isMcp, rulebook } = front;
     lifetime.stop();
-    const form = { isMcp, id, inStream: outlet.state === 'events' };
+    const { floor, challenge } = this.#parts;
+    const { floorMs, framing } = rulebook.policy;
+    const form = { isMcp, id, inStream: outlet.state === 'events', framing, challenge };
     if (thrown === STOPPED) return end(outlet, undefined);
     if (thrown instanceof Rejection) return end(outlet, rejectionVerdict(thrown, form));
 
-    const { floor, challenge } = this.#parts;
-    const { floorMs, framing } = rulebook.policy;
     const denial = thrown instanceof Denial ? thrown : this.#fault(thrown);
     const deadline = front.readAt + BigInt(Math.ceil(Math.max(floorMs, account.floorMs ?? 0) * 1e6));
     const recorded = await this.#record(denial, account, deadline);
-    const verdict = denialVerdict(denial, recorded.ref, form, { framing, challenge });
+    const verdict = denialVerdict(denial, recorded.ref, form);
     await floor.until(deadline);
     end(outlet, verdict);
     return recorded;

@@ -62,7 +62,7 @@ export class HttpFrontEnd implements FrontEnd {
     this.#request = request;
     this.#target = readTarget(url);
     const path = this.#target instanceof Rejection ? '' : this.#target.path;
-    this.#destination = destinationOf({ rulebook, site, mcp }, { method, path, headers, isWebSocket });
+    this.#destination = destinationOf(rulebook, site, mcp, { method, path, headers, isWebSocket });
     this.rulebook = rulebook;
     this.headers = headers;
     this.isMcp = path === rulebook.policy.mcpPath;

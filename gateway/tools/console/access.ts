@@ -1,12 +1,12 @@
 import { z } from 'zod';
 import type { Settings } from '../../config/settings.ts';
-import { type Reached, type RoleGrants, reach } from '../../core/access/graph.ts';
+import { chainTo, type Reached, type RoleGrants, reach } from '../../core/access/graph.ts';
 import { CAPABILITIES, EVERYTHING, formatGrant, isName } from '../../core/access/names.ts';
 import { Slice } from '../../core/access/slice.ts';
 import { FieldError, toChange } from '../../store/bindings/enrolment.ts';
 import { historyOf, isInForce, latestRows } from '../../store/bindings/read-rows.ts';
 import { type Change, KINDS, type Row } from '../../store/bindings/row.ts';
-import type { Answers, GrantPath, Holder, Listed, Reach, Reacher, Step, StoreRow } from './api.ts';
+import type { Answers, GrantPath, Holder, Listed, Reach, Reacher, StoreRow } from './api.ts';
 import { parseInput, Refusal } from './guard.ts';
 import { grantsOf, type Snapshot } from './store-view.ts';
 
@@ -65,11 +65,7 @@ function onwardFrom(name: string, roles: RoleGrants): Listed<GrantPath> {
 }
 
 function pathTo(last: Reached, holder?: Holder): GrantPath {
-  const steps: Step[] = [];
-  for (let grant: Reached | undefined = last; grant; grant = grant.via?.from) {
-    steps.push({ name: grant.name, capability: grant.capability, role: grant.via?.role });
-  }
-  return { holder, steps: steps.reverse() };
+  return { holder, steps: chainTo(last).map(({ name, capability, via }) => ({ name, capability, role: via?.role })) };
 }
 
 function storeRow(row: Row): StoreRow {

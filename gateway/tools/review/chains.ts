@@ -1,4 +1,4 @@
-import { type Reached, type RoleGrants, reach } from '../../core/access/graph.ts';
+import { chainTo, type Reached, type RoleGrants, reach } from '../../core/access/graph.ts';
 import {
   branchesOver,
   CAPABILITIES,
@@ -23,14 +23,9 @@ export function chainsOf(slice: Slice, bound: readonly Grant[], roles: RoleGrant
   return Array.from(held, ([name, capability]) => {
     const candidates = [name, ...branchesOver(name).reverse(), EVERYTHING].flatMap((over) => byName.get(over) ?? []);
     const source = candidates.find((grant) => new Slice([grant]).covers(name, capability));
-    return { name, capability, steps: stepsTo(source) };
+    const steps = chainTo(source).map((step) => {
+      return { through: step.via ? `role grant of ${step.via.role}` : 'binding', grant: formatGrant(step) };
+    });
+    return { name, capability, steps };
   });
-}
-
-function stepsTo(last: Reached | undefined): Chain['steps'] {
-  const steps = [];
-  for (let step = last; step; step = step.via?.from) {
-    steps.push({ through: step.via ? `role grant of ${step.via.role}` : 'binding', grant: formatGrant(step) });
-  }
-  return steps.reverse();
 }
