@@ -37,25 +37,26 @@ export async function measureThroughput(proxies, { rounds, seconds }) {
   return results;
 }
 
-/** This build's requests a second, as a share of another's: the median over pairs of rounds. */
+/** This build's requests a second, as a share of another's. Processes differ by what their compiler made, so it takes several. */
 export async function measureAgainst(proxies, binary, rounds) {
-  const builds = [await proxies.startRowfence(), await proxies.startRowfence(undefined, binary)];
-  const results = [];
-  for (const answer of [KIB, 64 * KIB].flatMap((size) => [answerName(size, 'json'), answerName(size, 'sse')])) {
-    for (const build of builds) await wrk(proxies, build, { answer, seconds: results.length === 0 ? 8 : 2 });
-    const ratios = [];
-    for (let round = 0; round < rounds; round++) {
-      const rates = new Map();
-      for (const build of round % 2 ? builds : builds.toReversed()) {
-        rates.set(build, await wrk(proxies, build, { answer, seconds: 1 }));
+  const answers = [KIB, 64 * KIB].flatMap((size) => [answerName(size, 'json'), answerName(size, 'sse')]);
+  const ratios = new Map(answers.map((answer) => [answer, []]));
+  for (let pair = 0; pair < 3; pair++) {
+    const builds = [await proxies.startRowfence(), await proxies.startRowfence(undefined, binary)];
+    for (const answer of answers) for (const build of builds) await wrk(proxies, build, { answer, seconds: 3 });
+    for (const answer of answers) {
+      for (let round = 0; round < rounds; round++) {
+        const rates = new Map();
+        for (const build of round % 2 ? builds : builds.toReversed()) {
+          rates.set(build, await wrk(proxies, build, { answer, seconds: 1 }));
+        }
+        ratios.get(answer).push(rates.get(builds[0]) / rates.get(builds[1]));
       }
-      ratios.push(rates.get(builds[0]) / rates.get(builds[1]));
     }
-    results.push({ answer, ratio: quantile(ratios, 0.5) });
+    for (const build of builds) assert.equal(await build.metric('rowfence_denials_total'), 0);
+    await Promise.all(builds.map(({ stop }) => stop()));
   }
-  for (const build of builds) assert.equal(await build.metric('rowfence_denials_total'), 0);
-  await Promise.all(builds.map(({ stop }) => stop()));
-  return results;
+  return answers.map((answer) => ({ answer, ratio: quantile(ratios.get(answer), 0.5) }));
 }
 
 /** Each proxy passes a good call and refuses a forged token, and rowfence refuses a leak. */

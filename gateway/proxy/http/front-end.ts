@@ -51,23 +51,20 @@ export class HttpFrontEnd implements FrontEnd {
   readonly #listener: Listener;
   readonly #request: Incoming;
   readonly #target: RequestTarget | Rejection;
-  readonly #destination: Destination;
   readonly #body: RequestBody;
+  #destination: Destination | undefined;
 
   constructor(listener: Listener, rulebook: Rulebook, request: Incoming, response: ServerResponse) {
-    const { settings, shared, site, mcp } = listener;
-    const { method = '', url = '', headers, upgrade: isWebSocket } = request;
-    this.#body = new RequestBody(request, settings.limits.requestBytes);
+    const { limits } = listener.settings;
+    this.#body = new RequestBody(request, limits.requestBytes);
     this.#listener = listener;
     this.#request = request;
-    this.#target = readTarget(url);
-    const path = this.#target instanceof Rejection ? '' : this.#target.path;
-    this.#destination = destinationOf(rulebook, site, mcp, { method, path, headers, isWebSocket });
+    this.#target = readTarget(request.url ?? '');
     this.rulebook = rulebook;
-    this.headers = headers;
-    this.isMcp = path === rulebook.policy.mcpPath;
-    this.outlet = new HttpOutlet(response, settings.limits.requestTimeoutMs);
-    this.lifetime = new Lifetime(shared.budget);
+    this.headers = request.headers;
+    this.isMcp = 'path' in this.#target && this.#target.path === rulebook.policy.mcpPath;
+    this.outlet = new HttpOutlet(response, limits.requestTimeoutMs);
+    this.lifetime = new Lifetime(listener.shared.budget);
   }
 
   get socket() {
@@ -79,12 +76,15 @@ export class HttpFrontEnd implements FrontEnd {
   }
 
   async identify(): Promise<Identity> {
-    const { shared, site, tokens, principals } = this.#listener;
-    const { origin, authorization = '' } = this.#request.headers;
+    const { shared, site, mcp, tokens, principals } = this.#listener;
+    const { method = '', headers, upgrade: isWebSocket } = this.#request;
+    const { origin, authorization = '' } = headers;
+    const path = 'path' in this.#target ? this.#target.path : '';
     await this.#body.begin();
     await shared.batch.join();
     try {
       if (origin !== undefined) Object.assign(this.outlet.always, corsHeaders(site, origin));
+      this.#destination = destinationOf(this.rulebook, site, mcp, { method, path, headers, isWebSocket });
       if (this.#destination.isOpen) return NO_TOKEN;
       if (authorization.slice(0, 7).toLowerCase() !== 'bearer ') throw new Denial('token-missing');
       const caller = allowed(await tokens.verify(authorization.slice(7).trim()));
@@ -97,12 +97,12 @@ export class HttpFrontEnd implements FrontEnd {
   }
 
   async read(identity: Identity): Promise<Call> {
-    const target = this.#target;
-    if (target instanceof Rejection && !this.#destination.isOpen) throw target;
+    const [target, destination] = [this.#target, this.#destination as Destination];
+    if (target instanceof Rejection && !destination.isOpen) throw target;
     // The share is the tenant's. A denial has to wait until the body has shown what form it must take.
     const body = await this.#body.whole(async () => this.lifetime.lease(await identity.principal()));
     const { path = '', query } = target as Partial<RequestTarget>;
     const { method = '', headers } = this.#request;
-    return this.#destination.read({ method, path, query, headers, body }, identity.caller);
+    return destination.read({ method, path, query, headers, body }, identity.caller);
   }
 }
