@@ -100,7 +100,7 @@ export class ProtocolFields {
     const { claim } = this.#handles.openTask(task.string ?? '');
     const inspection = inspectionOf(this.#rulebook, this.#principal, claim, 'message');
     if (inspection.rows.length > 0 && this.#message.locate('params', 'result')) return true;
-    const refusal = notFoundText(this.#message, 'params', inspection.notFound.errorTexts);
+    const refusal = notFoundText(this.#message, 'params', inspection);
     return (refusal ?? foreignResource(this.#message, 'params', inspection)) !== undefined;
   }
 
