@@ -29,14 +29,15 @@ export class YamlTree {
   readonly root: unknown;
   /** What is wrong, among the things that do not stop the reading. */
   readonly problems: Problem[] = [];
-  readonly #file: string;
   readonly #lines = new LineCounter();
   readonly #targets = new Map<Alias, Node>();
   readonly #mostExpansion: number;
   #expansion = 0;
 
-  constructor(file: string, text: string) {
-    this.#file = file;
+  constructor(
+    private readonly file: string,
+    text: string,
+  ) {
     this.#mostExpansion = FREE_EXPANSION + EXPANSION_PER_CHARACTER * text.length;
     const document = parseDocument(text, {
       lineCounter: this.#lines,
@@ -122,6 +123,6 @@ export class YamlTree {
   }
 
   #refuse(node: unknown, message: string): never {
-    throw problemsError(this.#file, [{ line: this.lineOf(node), path: [], message }]);
+    throw problemsError(this.file, [{ line: this.lineOf(node), path: [], message }]);
   }
 }

@@ -11,22 +11,22 @@ const REFERENCE = /\$\$\{|\$\{(?:([A-Za-z_]\w*)\})?/g;
 
 /** Turns a YAML tree into plain values of the types that a validator wants, and remembers each one's line. */
 export class YamlValues {
-  readonly #tree: YamlTree;
-  readonly #environment: Environment | undefined;
   readonly #lines = new Map<unknown, Map<PropertyKey, number>>();
   /** Variables that could not be filled in. */
   readonly unresolved: Problem[] = [];
   readonly value: unknown;
 
-  constructor(tree: YamlTree, shape: Shape, environment: Environment | undefined) {
-    this.#tree = tree;
-    this.#environment = environment;
+  constructor(
+    private readonly tree: YamlTree,
+    shape: Shape,
+    private readonly environment: Environment | undefined,
+  ) {
     this.value = this.#read(tree.root, shape, []);
   }
 
   /** The line of the value at `path` or, if there is none, of the nearest one around it. */
   lineOf(path: Path): number {
-    let line = this.#tree.lineOf(this.#tree.root);
+    let line = this.tree.lineOf(this.tree.root);
     let value = this.value;
     for (const step of path) {
       const found = this.#lines.get(value)?.get(step);
@@ -39,12 +39,12 @@ export class YamlValues {
 
   #read(written: unknown, shape: Shape, path: Path): unknown {
     if (shape.isJsonText) return this.#json(written, path);
-    const node = this.#tree.resolve(written, path);
+    const node = this.tree.resolve(written, path);
     if (isMap(node)) return this.#map(node, shape, path);
     if (isSeq(node)) {
       const itemShape = shape.item();
       const items = node.items.map((item, index) => this.#read(item, itemShape, [...path, index]));
-      this.#lines.set(items, new Map(node.items.map((item, index) => [index, this.#tree.lineOf(item)])));
+      this.#lines.set(items, new Map(node.items.map((item, index) => [index, this.tree.lineOf(item)])));
       return items;
     }
     if (isScalar(node) && (node.value !== null || node.source)) return this.#scalar(node, shape, path);
@@ -56,8 +56,8 @@ export class YamlValues {
     const known = shape.knownKeys;
     const map: Record<string, unknown> = Object.create(null);
     const lines = new Map<PropertyKey, number>();
-    for (const [key, { line, value }] of this.#tree.members(node, path)) {
-      const report = (message: string) => this.#tree.problems.push({ line, path: [...path, key], message });
+    for (const [key, { line, value }] of this.tree.members(node, path)) {
+      const report = (message: string) => this.tree.problems.push({ line, path: [...path, key], message });
       if (known && !known.includes(key)) report(`unknown key: ${suggestion(key, known)}`);
       // The validator would drop it without a word.
       else if (key === '__proto__') report('this name is reserved: use another');
@@ -81,7 +81,7 @@ export class YamlValues {
   }
 
   #substitute(text: string, node: Scalar, path: Path): string {
-    const environment = this.#environment;
+    const environment = this.environment;
     if (!environment) return text;
     return text.replace(REFERENCE, (reference, name: string | undefined) => {
       if (reference.startsWith('$$')) return reference.slice(1);
@@ -90,16 +90,16 @@ export class YamlValues {
       const message = name
         ? `the environment variable ${name} is not set: set it, or write the value here`
         : `write a variable as \${NAME}, with no default, or the characters themselves as $\${`;
-      this.unresolved.push({ line: this.#tree.lineOf(node), path, message });
+      this.unresolved.push({ line: this.tree.lineOf(node), path, message });
       return reference;
     });
   }
 
   #json(written: unknown, path: Path): string {
-    const node = this.#tree.resolve(written, path);
+    const node = this.tree.resolve(written, path);
     if (isSeq(node)) return `[${node.items.map((item, index) => this.#json(item, [...path, index])).join(',')}]`;
     if (isMap(node)) {
-      const members = [...this.#tree.members(node, path)];
+      const members = [...this.tree.members(node, path)];
       return `{${members.map(([key, { value }]) => `${JSON.stringify(key)}:${this.#json(value, [...path, key])}`).join(',')}}`;
     }
     if (!isScalar(node)) return 'null';

@@ -73,24 +73,20 @@ export interface Detail {
 
 /** A refusal, as a value. The caller never learns more of it than a ref. */
 export class Denial {
-  readonly cause: Cause;
-  readonly detail: Detail;
-
-  constructor(cause: Cause, detail: Detail = {}) {
-    this.cause = cause;
-    this.detail = detail;
-  }
+  constructor(
+    readonly cause: Cause,
+    readonly detail: Detail = {},
+  ) {}
 }
 
 /** The upstream failed. It gets a ref like a denial, but the caller is told that it was no refusal. */
 export class UpstreamFailure extends Denial {
-  readonly status: number;
-  readonly headers: Readonly<Record<string, string>>;
-
-  constructor(status: number, reason: string, headers: Readonly<Record<string, string>> = {}) {
+  constructor(
+    readonly status: number,
+    reason: string,
+    readonly headers: Readonly<Record<string, string>> = {},
+  ) {
     super('upstream-error', { reason });
-    this.status = status;
-    this.headers = headers;
   }
 }
 
@@ -115,15 +111,15 @@ const CLASSES = {
  * depends on the request's form or the gateway's load and never on rows.
  */
 export class Rejection {
-  readonly status: keyof typeof CLASSES;
   readonly class: string;
-  readonly message: string;
   readonly rpcCode: number;
 
-  constructor(status: keyof typeof CLASSES, message: string, rpcCode?: number) {
-    this.status = status;
+  constructor(
+    readonly status: keyof typeof CLASSES,
+    readonly message: string,
+    rpcCode?: number,
+  ) {
     this.class = CLASSES[status];
-    this.message = message;
     this.rpcCode = rpcCode ?? (status === 503 ? RPC_CODES.internal : RPC_CODES.invalid);
   }
 }

@@ -10,13 +10,10 @@ const [OPEN_BRACE, CLOSE_BRACE] = [0x7b, 0x7d];
  * spelling: `JSON.parse` and `JSON.stringify` would round large integers.
  */
 export class Json {
-  readonly raw: string;
   #members: Map<string, Json> | undefined;
   #repeatsKey = false;
 
-  private constructor(raw: string) {
-    this.raw = raw;
-  }
+  private constructor(readonly raw: string) {}
 
   /** Reads text that every parser would read alike: valid, with no repeated key, and at most `maxDepth` deep. */
   static parse(text: string, maxDepth: number): Json | { readonly problem: string } {

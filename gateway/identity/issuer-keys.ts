@@ -31,11 +31,7 @@ const LAST_GOOD_MS = 3_600_000;
 
 /** One issuer's keys, kept current in the background whether or not requests arrive. */
 export class IssuerKeys {
-  readonly #issuer: string;
-  readonly #source: KeySource;
   readonly #pace: typeof REMOTE_PACE;
-  readonly #report: Report;
-  readonly #clock: Clock;
   #keys: KeySet | undefined;
   #failure: string | undefined;
   #retryMs = FIRST_RETRY_MS;
@@ -46,12 +42,13 @@ export class IssuerKeys {
   #cancelNextLoad = () => {};
   #cancelExpiry = () => {};
 
-  constructor(issuer: string, source: KeySource, report: Report, clock: Clock) {
-    this.#issuer = issuer;
-    this.#source = source;
+  constructor(
+    private readonly issuer: string,
+    private readonly source: KeySource,
+    private readonly report: Report,
+    private readonly clock: Clock,
+  ) {
     this.#pace = source.isRemote ? REMOTE_PACE : FILE_PACE;
-    this.#report = report;
-    this.#clock = clock;
   }
 
   /** Never an empty set. It stays the same object for as long as the keys stay the same. */
@@ -61,13 +58,13 @@ export class IssuerKeys {
 
   /** Why there are no keys, while there are none. */
   get problem(): string {
-    return `no keys for the issuer ${this.#issuer}: ${this.#failure ?? `${this.#source.location} has not answered yet`}`;
+    return `no keys for the issuer ${this.issuer}: ${this.#failure ?? `${this.source.location} has not answered yet`}`;
   }
 
   /** Throws an InputError for a bad file. A provider gets a moment to answer, and is then awaited in the background. */
   async start(): Promise<void> {
-    if (this.#source.isRemote) {
-      await Promise.race([this.#load(), new Promise<void>((resolve) => this.#clock.after(START_WAIT_MS, resolve))]);
+    if (this.source.isRemote) {
+      await Promise.race([this.#load(), new Promise<void>((resolve) => this.clock.after(START_WAIT_MS, resolve))]);
       return;
     }
     const keys = await this.#read().catch((error: Error) => {
@@ -81,7 +78,7 @@ export class IssuerKeys {
   async refresh(): Promise<void> {
     if (!this.#loading && !this.#isCoolingDown) {
       this.#isCoolingDown = true;
-      this.#clock.after(this.#pace.cooldownMs, () => {
+      this.clock.after(this.#pace.cooldownMs, () => {
         this.#isCoolingDown = false;
       });
       this.#load();
@@ -111,8 +108,8 @@ export class IssuerKeys {
   #read(): Promise<KeySet> {
     const attempt = new AbortController();
     this.#abortLoad = () => attempt.abort(new Error(`no answer within ${LOAD_TIMEOUT_MS / 1000} s`));
-    const cancelTimeout = this.#clock.after(LOAD_TIMEOUT_MS, this.#abortLoad);
-    return this.#source.load(attempt.signal).finally(cancelTimeout);
+    const cancelTimeout = this.clock.after(LOAD_TIMEOUT_MS, this.#abortLoad);
+    return this.source.load(attempt.signal).finally(cancelTimeout);
   }
 
   #accept(keys: KeySet): void {
@@ -126,11 +123,11 @@ export class IssuerKeys {
     const previous = this.#keys;
     if (!previous?.equals(keys)) this.#keys = keys;
     if (this.#failure !== undefined || (previous && previous !== this.#keys)) {
-      this.#report('issuer keys loaded', { issuer: this.#issuer, keys: keys.size });
+      this.report('issuer keys loaded', { issuer: this.issuer, keys: keys.size });
     }
     this.#failure = undefined;
     this.#retryMs = FIRST_RETRY_MS;
-    this.#cancelExpiry = this.#clock.after(LAST_GOOD_MS, () => this.#expire());
+    this.#cancelExpiry = this.clock.after(LAST_GOOD_MS, () => this.#expire());
     this.#loadAfter(this.#pace.refreshMs);
   }
 
@@ -138,7 +135,7 @@ export class IssuerKeys {
     if (this.#isClosed) return;
     if (reason !== this.#failure) {
       const effect = this.#keys ? 'the last good keys still serve' : 'its tokens get 503';
-      this.#report('issuer keys not loaded', { issuer: this.#issuer, reason, effect });
+      this.report('issuer keys not loaded', { issuer: this.issuer, reason, effect });
     }
     this.#failure = reason;
     this.#loadAfter(Math.min(this.#retryMs, this.#pace.refreshMs));
@@ -147,16 +144,16 @@ export class IssuerKeys {
 
   #expire(): void {
     this.#keys = undefined;
-    this.#report('issuer keys expired', { issuer: this.#issuer, reason: this.#failure, effect: 'its tokens get 503' });
+    this.report('issuer keys expired', { issuer: this.issuer, reason: this.#failure, effect: 'its tokens get 503' });
   }
 
   #loadAfter(ms: number): void {
     this.#cancelNextLoad();
-    this.#cancelNextLoad = this.#clock.after(ms, () => this.#load());
+    this.#cancelNextLoad = this.clock.after(ms, () => this.#load());
   }
 
   #holdsNoKey(): string {
-    return `${this.#source.location} holds no public signing key (${USABLE_KEYS})`;
+    return `${this.source.location} holds no public signing key (${USABLE_KEYS})`;
   }
 }
 

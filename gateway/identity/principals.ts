@@ -25,7 +25,6 @@ interface GrantSource {
 
 /** Gives the callers of `serve` their principals. */
 export class Principals {
-  readonly #store: GrantSource;
   readonly #slices = new LRUCache<string, Slice>({
     maxSize: CACHED_NAMES,
     // The key holds the scope, whose length the caller chooses.
@@ -35,9 +34,7 @@ export class Principals {
   /** A cached token is one `Caller` object, so an entry lives only as long as both the token and the policy do. */
   readonly #unscoped = new WeakMap<Policy, Latest>();
 
-  constructor(store: GrantSource) {
-    this.#store = store;
-  }
+  constructor(private readonly store: GrantSource) {}
 
   identify(caller: Caller, scopes: readonly string[], policy: Policy): Identity {
     let unscoped = this.#unscoped.get(policy);
@@ -46,7 +43,7 @@ export class Principals {
       this.#unscoped.set(policy, unscoped);
     }
     const principal = async () => {
-      const grants = await this.#store.current();
+      const grants = await this.store.current();
       if (grants instanceof Denial) return grants;
       const last = scopes.length === 0 ? unscoped.get(caller) : undefined;
       if (last?.version === grants.version) return last.principal;

@@ -41,10 +41,12 @@ export class TokenVerifier {
     maxSize: CACHE_BYTES,
     sizeCalculation: approximateBytes,
   });
-  readonly #clock: Clock;
 
-  private constructor(settings: Settings, report: Report, clock: Clock) {
-    this.#clock = clock;
+  private constructor(
+    settings: Settings,
+    report: Report,
+    private readonly clock: Clock,
+  ) {
     for (const issuer of settings.issuers) {
       const keys = new IssuerKeys(issuer.issuer, keySourceOf(issuer, settings), report, clock);
       this.#issuers.set(issuer.issuer, { settings: issuer, keys });
@@ -66,7 +68,7 @@ export class TokenVerifier {
     const cached = this.#verified.get(text);
     if (cached) {
       // Any change to the key set has the token checked afresh, in case its key was the one withdrawn.
-      if (cached.checkedWith === cached.keys.current && this.#clock.now() < cached.caller.expiresAt) {
+      if (cached.checkedWith === cached.keys.current && this.clock.now() < cached.caller.expiresAt) {
         return cached.caller;
       }
       this.#verified.delete(text);
@@ -78,7 +80,7 @@ export class TokenVerifier {
     if (!issuer) return rejection('issuer', anyOf(this.#issuers.keys()), shown(token.claims.iss));
     const checkedWith = await checkSignature(token, issuer.keys);
     if (checkedWith instanceof Denial || checkedWith instanceof KeysUnavailable) return checkedWith;
-    const caller = readCaller(token.claims, issuer.settings, this.#clock.now());
+    const caller = readCaller(token.claims, issuer.settings, this.clock.now());
     if (!(caller instanceof Denial)) this.#verified.set(text, { caller, keys: issuer.keys, checkedWith });
     return caller;
   }

@@ -11,13 +11,10 @@ export interface Lease {
  * half, and there is always something left for the next.
  */
 export class BufferBudget {
-  readonly #limit: number;
   readonly #byHolder = new Map<string, number>();
   #held = 0;
 
-  constructor(limit: number) {
-    this.#limit = limit;
-  }
+  constructor(private readonly limit: number) {}
 
   get held(): number {
     return this.#held;
@@ -30,7 +27,7 @@ export class BufferBudget {
         const more = bytes - leased;
         if (more === 0) return;
         const share = (this.#byHolder.get(holder) ?? 0) + more;
-        if (more > 0 && share > this.#limit - this.#held - more) {
+        if (more > 0 && share > this.limit - this.#held - more) {
           throw new Rejection(503, 'Too many bytes are in flight for this caller. Try again shortly.');
         }
         if (share > 0) this.#byHolder.set(holder, share);
@@ -45,15 +42,15 @@ export class BufferBudget {
 /** An answer's body under the size limit and the budget. Once it has been read to its end, it can be read again. */
 export class HeldBody implements AsyncIterable<Buffer> {
   readonly #source: AsyncIterator<Buffer>;
-  readonly #limit: number;
-  readonly #lease: Lease;
   readonly chunks: Buffer[] = [];
   #bytes = 0;
 
-  constructor(source: AsyncIterable<Buffer>, limit: number, lease: Lease) {
+  constructor(
+    source: AsyncIterable<Buffer>,
+    private readonly limit: number,
+    private readonly lease: Lease,
+  ) {
     this.#source = source[Symbol.asyncIterator]();
-    this.#limit = limit;
-    this.#lease = lease;
   }
 
   // An async generator would cost several promises for each chunk.
@@ -70,10 +67,10 @@ export class HeldBody implements AsyncIterable<Buffer> {
   readonly #charge = (step: IteratorResult<Buffer>) => {
     if (step.done) return step;
     this.#bytes += step.value.length;
-    if (this.#bytes > this.#limit) {
-      throw new Denial('response-too-large', { reason: `the body is larger than ${this.#limit} bytes` });
+    if (this.#bytes > this.limit) {
+      throw new Denial('response-too-large', { reason: `the body is larger than ${this.limit} bytes` });
     }
-    this.#lease.hold(this.#bytes);
+    this.lease.hold(this.#bytes);
     this.chunks.push(step.value);
     return step;
   };

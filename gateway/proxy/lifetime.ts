@@ -10,19 +10,16 @@ export const STOPPED = Symbol('stopped');
 export class Lifetime {
   /** It is a stream that would never end by itself, so a shutdown does not wait for it. */
   standing = false;
-  readonly #budget: BufferBudget;
   readonly #leases: Lease[] = [];
   #sending: Sending | undefined;
   #stopped = false;
   #draining = false;
 
-  constructor(budget: BufferBudget) {
-    this.#budget = budget;
-  }
+  constructor(private readonly budget: BufferBudget) {}
 
   /** A share of the buffer budget, given back by {@link free}. Callers with no binding have one between them. */
   lease(holder: Principal | Denial): Lease {
-    const lease = this.#budget.lease(holder instanceof Denial ? '' : holder.tenant);
+    const lease = this.budget.lease(holder instanceof Denial ? '' : holder.tenant);
     this.#leases.push(lease);
     return lease;
   }

@@ -33,12 +33,10 @@ interface Parts extends Listener {
 
 /** One serving process, put together. */
 export class Gateway implements Service {
-  readonly #parts: Parts;
   readonly #server: Server<typeof Incoming>;
   readonly #requests = new OpenRequests();
 
-  private constructor(parts: Parts) {
-    this.#parts = parts;
+  private constructor(private readonly parts: Parts) {
     this.#server = createListener(parts.settings, (request, response) => this.#handle(request, response));
   }
 
@@ -66,27 +64,27 @@ export class Gateway implements Service {
   }
 
   get policy(): Policy {
-    return this.#parts.policy.rulebook.policy;
+    return this.parts.policy.rulebook.policy;
   }
 
   get storeRows(): number {
-    return this.#parts.store.head().rows;
+    return this.parts.store.head().rows;
   }
 
   async listen(): Promise<string> {
-    const { settings, logs } = this.#parts;
+    const { settings, logs } = this.parts;
     const address = await listen(this.#server, settings.listen, 'listen');
     this.#server.on('error', ({ message }) => logs.report('a connection could not be accepted', { problem: message }));
     return `${settings.tls ? 'https' : 'http'}://${address}`;
   }
 
   reload(): void {
-    this.#parts.policy.reload();
+    this.parts.policy.reload();
   }
 
   async problems(): Promise<Problem[]> {
     if (this.#requests.draining) return [DRAINING];
-    const { store, shared, tokens } = this.#parts;
+    const { store, shared, tokens } = this.parts;
     const grants = await store.current();
     const byPart = [
       ['store', grants instanceof Denial ? (grants.detail.reason ?? grants.cause) : undefined],
@@ -97,7 +95,7 @@ export class Gateway implements Service {
   }
 
   async metrics(): Promise<Snapshot[]> {
-    const { metrics, store, shared, logs } = this.#parts;
+    const { metrics, store, shared, logs } = this.parts;
     const ready = (await this.problems()).length === 0;
     const readings = {
       policy: this.policy,
@@ -109,16 +107,16 @@ export class Gateway implements Service {
   }
 
   async close(): Promise<void> {
-    const { settings, shared, tokens, store } = this.#parts;
+    const { settings, shared, tokens, store } = this.parts;
     this.#server.close();
     await this.#requests.drain(settings.shutdownGraceMs);
     await Promise.all([shared.close(), tokens.close(), store.close()]);
   }
 
   async #handle(request: Incoming, response: ServerResponse): Promise<void> {
-    const { shared, policy, metrics, logs } = this.#parts;
+    const { shared, policy, metrics, logs } = this.parts;
     const startedAt = performance.now();
-    const front = new HttpFrontEnd(this.#parts, policy.rulebook, request, response);
+    const front = new HttpFrontEnd(this.parts, policy.rulebook, request, response);
     const { outlet, lifetime } = front;
     this.#requests.add(front);
     const closed = outlet.closed().then(() => lifetime.stop());

@@ -9,16 +9,15 @@ const POLL_MS = 200;
 /** The policy in force. It follows its file; a bad file leaves the last good policy in place. */
 export class LivePolicy {
   rulebook: Rulebook;
-  readonly #settings: Settings;
-  readonly #onReload: (outcome: Policy | Error) => void;
   #loaded: string;
   #seen: string;
   /** The system failed the last read, for want of a file descriptor perhaps. That can pass with no change to the file. */
   #unread = false;
 
-  constructor(settings: Settings, onReload: (outcome: Policy | Error) => void) {
-    this.#settings = settings;
-    this.#onReload = onReload;
+  constructor(
+    private readonly settings: Settings,
+    private readonly onReload: (outcome: Policy | Error) => void,
+  ) {
     this.#loaded = this.#seen = this.#signature();
     this.rulebook = loadRulebook(settings);
     // A watch on the file would miss the symlink swap by which Kubernetes changes a ConfigMap.
@@ -29,13 +28,13 @@ export class LivePolicy {
     this.#loaded = this.#signature();
     this.#unread = false;
     try {
-      this.rulebook = loadRulebook(this.#settings);
+      this.rulebook = loadRulebook(this.settings);
     } catch (error) {
       this.#unread = 'syscall' in (error as Error);
-      this.#onReload(error as Error);
+      this.onReload(error as Error);
       return;
     }
-    this.#onReload(this.rulebook.policy);
+    this.onReload(this.rulebook.policy);
   }
 
   /** A file is read once it has stood still: the first half of a policy can be a valid, weaker one. */
@@ -47,7 +46,7 @@ export class LivePolicy {
 
   #isReadable(): boolean {
     try {
-      readFileSync(this.#settings.policy);
+      readFileSync(this.settings.policy);
       return true;
     } catch {
       return false;
@@ -56,7 +55,7 @@ export class LivePolicy {
 
   #signature(): string {
     try {
-      const { ino, size, ctimeMs } = statSync(this.#settings.policy);
+      const { ino, size, ctimeMs } = statSync(this.settings.policy);
       return `${ino} ${size} ${ctimeMs}`;
     } catch {
       return 'unreadable';

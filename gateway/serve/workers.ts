@@ -8,9 +8,7 @@ const RESTART_MS = 1000;
 
 /** The primary of `serve --workers`. It takes no requests, and answers for its workers as one service. */
 export class Workers implements Service {
-  readonly #count: number;
   readonly #settings: Settings;
-  readonly #logs: Logs;
   readonly #running = new Set<WorkerLink>();
   /** Those that listen, each with the metrics that it last gave. */
   readonly #serving = new Map<WorkerLink, Snapshot>();
@@ -18,9 +16,11 @@ export class Workers implements Service {
   #retired: Snapshot = [];
   #closing = false;
 
-  constructor(count: number, settings: Settings, logs: Logs) {
-    this.#count = count;
-    this.#logs = logs;
+  constructor(
+    private readonly count: number,
+    settings: Settings,
+    private readonly logs: Logs,
+  ) {
     this.#settings = {
       ...settings,
       // A worker is done by the time that the primary stops waiting for it.
@@ -32,7 +32,7 @@ export class Workers implements Service {
   }
 
   async listen(): Promise<string> {
-    const [url = ''] = await Promise.all(Array.from({ length: this.#count }, () => this.#start()));
+    const [url = ''] = await Promise.all(Array.from({ length: this.count }, () => this.#start()));
     return url;
   }
 
@@ -57,7 +57,7 @@ export class Workers implements Service {
     };
     const answered = await Promise.all(Array.from(this.#serving.keys(), refresh));
     const ready = !this.#closing && answered.includes(true);
-    return [...this.#serving.values(), this.#retired, droppedLines(this.#logs.dropped), readiness(ready)];
+    return [...this.#serving.values(), this.#retired, droppedLines(this.logs.dropped), readiness(ready)];
   }
 
   async close(): Promise<void> {
@@ -67,7 +67,7 @@ export class Workers implements Service {
   }
 
   async #start(): Promise<string> {
-    const worker = new WorkerLink(this.#logs);
+    const worker = new WorkerLink(this.logs);
     this.#running.add(worker);
     void worker.ended.then((how) => {
       const last = this.#serving.get(worker);
@@ -89,14 +89,14 @@ export class Workers implements Service {
 
   #replace(problem: string): void {
     if (this.#closing) return;
-    this.#logs.report('starting another worker', { problem });
+    this.logs.report('starting another worker', { problem });
     setTimeout(async () => {
       // A new worker has verified no rows, so it would serve from a store that the others know to be rolled back.
       const damage = (await this.problems()).find(({ part }) => part === 'store');
       if (damage) return this.#replace(problemText(damage));
       if (this.#closing) return;
       this.#start().then(
-        (url) => this.#logs.report('worker started', { url }),
+        (url) => this.logs.report('worker started', { url }),
         (error: Error) => this.#replace(error.message),
       );
     }, RESTART_MS);

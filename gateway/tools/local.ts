@@ -50,15 +50,16 @@ export function trialParts(transport: Transport, limits: Limits): Parts {
 
 /** The front end of the operator's commands. Their requests take the way that they would take in `serve`. */
 export class LocalGateway {
-  readonly rulebook: Rulebook;
-  readonly #parts: Parts;
   readonly #identity: Identity;
   readonly #mcp: McpMemory;
 
   /** With no `mcp`, seals hold for this object alone. */
-  constructor(parts: Parts, rulebook: Rulebook, principal: Identity['principal'], mcp?: McpMemory) {
-    this.rulebook = rulebook;
-    this.#parts = parts;
+  constructor(
+    private readonly parts: Parts,
+    readonly rulebook: Rulebook,
+    principal: Identity['principal'],
+    mcp?: McpMemory,
+  ) {
     // No issuer is empty, so no token's seals are the operator's.
     const caller = { issuer: '', subject: 'operator', sub: undefined, actor: undefined, expiresAt: Infinity };
     this.#identity = { caller, principal };
@@ -68,7 +69,7 @@ export class LocalGateway {
   send(request: Request, listening: Listening, isMcp = false): Promise<Exchanged> {
     const { rulebook } = this;
     const read = () => {
-      const limit = this.#parts.limits.requestBytes;
+      const limit = this.parts.limits.requestBytes;
       if (request.body.length > limit) throw new Rejection(413, `The message is larger than ${limit} bytes.`);
       return isMcp ? mcpCall(rulebook, this.#mcp, this.#identity.caller, request) : routeCall(rulebook, request);
     };
@@ -77,7 +78,7 @@ export class LocalGateway {
 
   async run(read: () => Call, listening: Listening, isMcp = false): Promise<Exchanged> {
     const { onVerdict, drained = () => undefined, signal } = listening;
-    const lifetime = new Lifetime(this.#parts.budget);
+    const lifetime = new Lifetime(this.parts.budget);
     const stop = () => lifetime.stop();
     let status = 0;
     let violation: Denial | undefined;
@@ -101,12 +102,12 @@ export class LocalGateway {
     let permit: Permit | undefined;
     let sending: Sending | undefined;
     const send = (given: Permit) => {
-      [permit, sending] = [given, this.#parts.transport.send(given)];
+      [permit, sending] = [given, this.parts.transport.send(given)];
       return sending;
     };
     signal?.addEventListener('abort', stop);
     if (signal?.aborted) stop();
-    const outcome = await exchange({ ...this.#parts, transport: { send } }, front);
+    const outcome = await exchange({ ...this.parts, transport: { send } }, front);
     signal?.removeEventListener('abort', stop);
     stop();
     lifetime.free();

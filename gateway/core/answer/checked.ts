@@ -21,7 +21,6 @@ export type ProtocolKey = (typeof PROTOCOL_KEYS)[number];
 
 /** The body of a verdict. The static methods below are the only ways to get one. */
 export class Checked {
-  readonly chunks: readonly Buffer[];
   readonly length: number;
   /** Whether the bytes were walked as JSON. */
   readonly isJson: boolean;
@@ -31,10 +30,9 @@ export class Checked {
   readonly outline: readonly Member[] | undefined;
 
   private constructor(
-    chunks: readonly Buffer[],
+    readonly chunks: readonly Buffer[],
     found: Partial<Pick<Checked, 'isJson' | 'violations' | 'outline'>> = {},
   ) {
-    this.chunks = chunks;
     this.length = chunks.reduce((sum, chunk) => sum + chunk.length, 0);
     this.isJson = found.isJson ?? false;
     this.violations = found.violations ?? [];

@@ -22,8 +22,6 @@ export interface IncomingEvent {
  * never given. Data stays in the chunks that it came in: a parser of strings would hold a large event three times.
  */
 export class EventSplitter {
-  readonly #maxBytes: number;
-  readonly #lease: { hold(bytes: number): void };
   readonly #ready: IncomingEvent[] = [];
 
   #isFirstLine = true;
@@ -40,14 +38,14 @@ export class EventSplitter {
   #pieces: Buffer[] = [];
   #dataBytes = 0;
 
-  constructor(maxBytes: number, lease: { hold(bytes: number): void }) {
-    this.#maxBytes = maxBytes;
-    this.#lease = lease;
-  }
+  constructor(
+    private readonly maxBytes: number,
+    private readonly lease: { hold(bytes: number): void },
+  ) {}
 
   /** The events that this chunk completes. They stay charged to the lease until {@link released}. */
   feed(chunk: Buffer): IncomingEvent[] {
-    this.#lease.hold(this.#dataBytes + chunk.length);
+    this.lease.hold(this.#dataBytes + chunk.length);
     const next = (byte: number, from: number) => {
       const found = chunk.indexOf(byte, from);
       return found === -1 ? chunk.length : found;
@@ -70,7 +68,7 @@ export class EventSplitter {
 
   /** Says that the events given so far have left. */
   released(): void {
-    this.#lease.hold(this.#dataBytes);
+    this.lease.hold(this.#dataBytes);
   }
 
   /** Takes a part of a line. */
@@ -94,7 +92,7 @@ export class EventSplitter {
       if (this.#value.length > MAX_VALUE_BYTES) throw tooLarge(`an event's "${this.#field}"`, MAX_VALUE_BYTES);
     } else {
       this.#skippedBytes += end - at;
-      if (this.#skippedBytes > this.#maxBytes) throw tooLarge('a line of an event stream', this.#maxBytes);
+      if (this.#skippedBytes > this.maxBytes) throw tooLarge('a line of an event stream', this.maxBytes);
     }
   }
 
@@ -130,7 +128,7 @@ export class EventSplitter {
 
   #addData(piece: Buffer): void {
     this.#dataBytes += piece.length;
-    if (this.#dataBytes > this.#maxBytes) throw tooLarge('an event', this.#maxBytes);
+    if (this.#dataBytes > this.maxBytes) throw tooLarge('an event', this.maxBytes);
     this.#pieces.push(piece);
   }
 

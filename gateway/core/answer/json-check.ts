@@ -22,7 +22,6 @@ const SMALL_BYTES = 4096;
  * whenever the scanner cannot call them clean. Await each call, and leave the chunks as they are: it keeps them.
  */
 export class JsonCheck {
-  readonly #options: JsonCheckOptions;
   readonly #chunks: Buffer[] = [];
   #scanner: Scanner;
   #walker: ByteWalker | undefined;
@@ -30,8 +29,7 @@ export class JsonCheck {
   /** Time worked since the last yield. It adds up across calls, since an await alone lets no I/O through. */
   #workedMs = 0;
 
-  constructor(options: JsonCheckOptions) {
-    this.#options = options;
+  constructor(private readonly options: JsonCheckOptions) {
     this.#scanner = new Scanner(options, this.#chunks);
   }
 
@@ -52,7 +50,7 @@ export class JsonCheck {
     const denial = walker.end();
     if (denial) return denial;
     // The scan stopped short, and its outline with it.
-    this.#scanner = new Scanner({ ...this.#options, rules: NOTHING_WATCHED }, this.#chunks);
+    this.#scanner = new Scanner({ ...this.options, rules: NOTHING_WATCHED }, this.#chunks);
     while (!this.#catchUp(this.#scanner)) await setImmediate();
     return undefined;
   }
@@ -63,7 +61,7 @@ export class JsonCheck {
   }
 
   #callWalker(): ByteWalker {
-    this.#walker ??= new ByteWalker(this.#options, this.#chunks, this.#options.onViolation);
+    this.#walker ??= new ByteWalker(this.options, this.#chunks, this.options.onViolation);
     return this.#walker;
   }
 

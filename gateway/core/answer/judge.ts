@@ -35,12 +35,13 @@ export class Judge {
   readonly protocol: Protocol;
   /** Whether the answer leaves whole, event by event, or unread, as it may for a caller who holds every row. */
   readonly form: 'whole' | 'events' | 'bytes';
-  readonly #permit: Permit;
   readonly #head: AnswerHead;
   #reading: Reading | undefined;
 
-  constructor(permit: Permit, head: AnswerHead) {
-    this.#permit = permit;
+  constructor(
+    private readonly permit: Permit,
+    head: AnswerHead,
+  ) {
     this.#head = head;
     this.protocol = permit.protocol(head);
     const { inspection, media, opaque } = this.#read(permit.principal);
@@ -88,7 +89,7 @@ export class Judge {
 
   /** An answer may name no stream at all, and still be made of the rows of the slice that was sent. */
   #requireSomeOfSlice({ slice }: Principal): void {
-    const sent = this.#permit.principal.slice;
+    const sent = this.permit.principal.slice;
     if (!slice.includes(sent) && slice.intersect(sent).size === 0) throw new Denial('binding-changed');
   }
 
@@ -96,7 +97,7 @@ export class Judge {
     if (this.#reading?.inspection.principal === principal) return this.#reading;
     const { protocol } = this;
     const { status, headers } = this.#head;
-    const inspection = inspectionOf(this.#permit.rulebook, principal, this.#permit.decision, protocol.surface);
+    const inspection = inspectionOf(this.permit.rulebook, principal, this.permit.decision, protocol.surface);
     const opaque = inspection.opaque && protocol.otherBodies === 'if-opaque';
     if (status === 401) throw UNAUTHORIZED;
     if (protocol.hides(status, inspection))
@@ -117,7 +118,7 @@ export class Judge {
 
   #headers(): Headers {
     const list = this.#reading?.opaque ? 'opaque-response' : 'response';
-    return Object.assign(this.#permit.rulebook.crossing(list, this.#head.headers), this.protocol.headers);
+    return Object.assign(this.permit.rulebook.crossing(list, this.#head.headers), this.protocol.headers);
   }
 
   async #otherBody(source: Chunks, opaque: boolean): Promise<Checked> {

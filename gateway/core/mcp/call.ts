@@ -23,15 +23,16 @@ const NOTHING_PENDING: Pending = { id: undefined, method: '', claim: NO_CALL, ab
 
 /** What one process knows of MCP from one request to the next. */
 export class McpMemory {
-  readonly seals: Sealer;
   readonly inFlight: InFlight;
   readonly recentTasks = new LRUCache<string, string>({
     maxSize: RECENT_TASK_CHARACTERS,
     sizeCalculation: (sealed, key) => sealed.length + key.length,
   });
 
-  constructor(seals: Sealer, upstreamTimeoutMs: number) {
-    this.seals = seals;
+  constructor(
+    readonly seals: Sealer,
+    upstreamTimeoutMs: number,
+  ) {
     this.inFlight = new InFlight(upstreamTimeoutMs);
   }
 }

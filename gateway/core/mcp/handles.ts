@@ -57,17 +57,15 @@ type SealedClaim = [uses: [kind: Rule['kind'], name: string, waivedKeys: string[
 
 /** Seals and opens the upstream's handles for the caller of one request. Opening throws the denial. */
 export class Handles {
-  readonly #seals: Sealer;
-  readonly #recent: RecentTasks;
-  readonly #holder: Holder;
   /** The upstream's own id for the request's session. */
   session: string | undefined;
   #replays = false;
 
-  constructor(seals: Sealer, recent: RecentTasks, holder: Holder) {
-    this.#seals = seals;
-    this.#recent = recent;
-    this.#holder = holder;
+  constructor(
+    private readonly seals: Sealer,
+    private readonly recent: RecentTasks,
+    private readonly holder: Holder,
+  ) {
     const sealed = holder.sealedSession;
     if (sealed === undefined) return;
     const [session, mark] = seals.open('session', this.#owner(), sealed) ?? [];
@@ -78,14 +76,14 @@ export class Handles {
 
   /** Takes the session that the upstream's answer names. */
   sealSession(session: string): string {
-    const known = session === this.session ? this.#holder.sealedSession : undefined;
+    const known = session === this.session ? this.holder.sealedSession : undefined;
     this.session = session;
-    return known ?? this.#seals.seal('session', this.#owner(), [session]);
+    return known ?? this.seals.seal('session', this.#owner(), [session]);
   }
 
   /** The same, for a session whose server gives its events ids, and so keeps them for replay. */
   sealReplayingSession(session: string): string {
-    return this.#seals.seal('session', this.#owner(), [session, REPLAYS]);
+    return this.seals.seal('session', this.#owner(), [session, REPLAYS]);
   }
 
   /**
@@ -93,13 +91,13 @@ export class Handles {
    * in a session that replays, no two callers may use the same one.
    */
   upstreamId(id: Json): Json {
-    return this.#replays ? Json.of(this.#seals.seal('request-id', this.#owner(this.session), [idKey(id)])) : id;
+    return this.#replays ? Json.of(this.seals.seal('request-id', this.#owner(this.session), [idKey(id)])) : id;
   }
 
   /** Event ids are unique only within a session, so the seal holds for that one alone. */
   sealEvent(eventId: string, { id, method, claim, about }: Pending): string {
     const content = [eventId, writeClaim(claim), id?.raw ?? '', method, about];
-    return this.#seals.seal('event', this.#owner(this.session), content);
+    return this.seals.seal('event', this.#owner(this.session), content);
   }
 
   openEvent(sealed: string): { readonly eventId: string; readonly pending: Pending } {
@@ -109,28 +107,28 @@ export class Handles {
   }
 
   sealTask(taskId: string, claim: Claim): string {
-    const sealed = this.#seals.seal('task', this.#owner(), [taskId, writeClaim(claim)]);
-    this.#recent.set(this.#owner(taskId), sealed);
+    const sealed = this.seals.seal('task', this.#owner(), [taskId, writeClaim(claim)]);
+    this.recent.set(this.#owner(taskId), sealed);
     return sealed;
   }
 
   openTask(sealed: string): Opened {
     const task = this.#open('task', this.#owner(), sealed);
-    this.#recent.set(this.#owner(task.handle), sealed);
+    this.recent.set(this.#owner(task.handle), sealed);
     return task;
   }
 
   isTask(sealed: string): boolean {
-    return this.#seals.open('task', this.#owner(), sealed) !== undefined;
+    return this.seals.open('task', this.#owner(), sealed) !== undefined;
   }
 
   /** The seal under which this caller has lately used a task, if it has. */
   recentTask(taskId: string): string | undefined {
-    return this.#recent.get(this.#owner(taskId));
+    return this.recent.get(this.#owner(taskId));
   }
 
   sealState(state: string, claim: Claim): string {
-    return this.#seals.seal('request-state', this.#owner(), [state, writeClaim(claim)]);
+    return this.seals.seal('request-state', this.#owner(), [state, writeClaim(claim)]);
   }
 
   openState(sealed: string): Opened {
@@ -138,12 +136,12 @@ export class Handles {
   }
 
   #owner(within?: string): string {
-    const { issuer, subject, sub } = this.#holder.caller ?? {};
+    const { issuer, subject, sub } = this.holder.caller ?? {};
     return JSON.stringify([issuer, subject, sub, within]);
   }
 
   #open(kind: SealKind, owner: string, sealed: string): Opened & { readonly rest: string[] } {
-    const [handle, written, ...rest] = this.#seals.open(kind, owner, sealed) ?? [];
+    const [handle, written, ...rest] = this.seals.open(kind, owner, sealed) ?? [];
     if (handle === undefined || written === undefined) throw new Denial('bad-seal', { reason: `the ${kind} handle` });
     const [uses, named] = JSON.parse(written) as SealedClaim;
     return { handle, claim: { uses: uses.map((use) => this.#readUse(use)), named }, rest };
@@ -151,7 +149,7 @@ export class Handles {
 
   /** The policy may have changed since the seal was made, so a seal names rules and keys, not their places. */
   #readUse([kind, name, waivedKeys]: SealedClaim[0][number]): Use {
-    const rule = this.#holder.rulebook.rule(kind, name);
+    const rule = this.holder.rulebook.rule(kind, name);
     if (!rule) throw new Denial('undeclared', { reason: `the handle is of "${name}", which the policy no longer has` });
     return {
       rule,

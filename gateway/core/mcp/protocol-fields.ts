@@ -19,27 +19,26 @@ const CALLS = new Set(['tools/call', 'prompts/get', 'resources/read']);
 export class ProtocolFields {
   readonly #rulebook: Rulebook;
   readonly #principal: Principal;
-  readonly #handles: Handles;
-  readonly #pending: Pending;
-  readonly #message: Checked;
   readonly #changes: Change[] = [];
 
-  constructor({ rulebook, principal }: Inspection, handles: Handles, pending: Pending, message: Checked) {
+  constructor(
+    { rulebook, principal }: Inspection,
+    private readonly handles: Handles,
+    private readonly pending: Pending,
+    private readonly message: Checked,
+  ) {
     this.#rulebook = rulebook;
     this.#principal = principal;
-    this.#handles = handles;
-    this.#pending = pending;
-    this.#message = message;
   }
 
   ofResponse(): Change[] {
-    const { method, claim, about } = this.#pending;
+    const { method, claim, about } = this.pending;
     const isCall = CALLS.has(method);
-    const mint = (taskId: Json) => Json.of(this.#handles.sealTask(taskId.scalar ?? '', claim));
+    const mint = (taskId: Json) => Json.of(this.handles.sealTask(taskId.scalar ?? '', claim));
     if (isCall && about === AS_TASK) {
       this.#change('result', 'task', (task) => task.map((value, key) => (key === 'taskId' ? mint(value) : value)));
     }
-    if (isCall && this.#message.member('result', 'resultType')?.string === 'task') {
+    if (isCall && this.message.member('result', 'resultType')?.string === 'task') {
       this.#change('result', 'taskId', mint);
     } else if (method.startsWith('tasks/')) {
       this.#change('result', 'taskId', () => mint(Json.of(about)));
@@ -51,7 +50,7 @@ export class ProtocolFields {
       this.#change('result', 'completion', (completion) => shownCompletion(completion, about, suggestions));
     }
     this.#change('result', 'requestState', (state) =>
-      state.string === undefined ? state : Json.of(this.#handles.sealState(state.string, claim)),
+      state.string === undefined ? state : Json.of(this.handles.sealState(state.string, claim)),
     );
     this.#change('result', 'inputRequests', (requests) => this.#withShownForms(requests));
     this.#change('result', 'cacheScope', () => PRIVATE);
@@ -63,9 +62,9 @@ export class ProtocolFields {
   ofMethod(method: string | undefined): Change[] | undefined {
     const rulebook = this.#rulebook;
     if (method === 'notifications/resources/updated') {
-      if (!mayRead(rulebook, this.#principal, this.#message.member('params', 'uri'))) return undefined;
+      if (!mayRead(rulebook, this.#principal, this.message.member('params', 'uri'))) return undefined;
     } else if (method?.startsWith('notifications/tasks')) {
-      const sealed = this.#knownTask(this.#message.member('params', 'taskId'));
+      const sealed = this.#knownTask(this.message.member('params', 'taskId'));
       if (!sealed || this.#saysNotFound(sealed)) return undefined;
       this.#change('params', 'taskId', () => sealed);
       this.#change('params', 'inputRequests', (requests) => this.#withShownForms(requests));
@@ -81,32 +80,32 @@ export class ProtocolFields {
   }
 
   #change(key: ProtocolKey, innerKey: ProtocolKey, change: (value: Json) => Json): void {
-    const member = this.#message.locate(key, innerKey);
+    const member = this.message.locate(key, innerKey);
     if (!member) return;
-    const before = this.#message.read(member);
+    const before = this.message.read(member);
     const after = change(before);
     if (after.raw !== before.raw) this.#changes.push([member, after]);
   }
 
   /** The seal of a task that the caller already has, and may still use. */
   #knownTask(taskId: Json | undefined): Json | undefined {
-    const sealed = this.#handles.recentTask(taskId?.scalar ?? '');
+    const sealed = this.handles.recentTask(taskId?.scalar ?? '');
     if (sealed === undefined) return undefined;
-    const { claim } = this.#handles.openTask(sealed);
+    const { claim } = this.handles.openTask(sealed);
     return admit(this.#rulebook, this.#principal, claim) instanceof Denial ? undefined : Json.of(sealed);
   }
 
   /** The caller learns of it by polling, and is then denied. */
   #saysNotFound(task: Json): boolean {
-    const { claim } = this.#handles.openTask(task.string ?? '');
+    const { claim } = this.handles.openTask(task.string ?? '');
     const inspection = inspectionOf(this.#rulebook, this.#principal, claim, 'message');
-    return notFoundText(this.#message, 'params', inspection) !== undefined;
+    return notFoundText(this.message, 'params', inspection) !== undefined;
   }
 
   /** One read may give several resources. Those that the policy knows must each be readable. */
   #refuseForeignContents(): void {
     const rulebook = this.#rulebook;
-    for (const [index, content] of this.#message.member('result', 'contents')?.items.entries() ?? []) {
+    for (const [index, content] of this.message.member('result', 'contents')?.items.entries() ?? []) {
       const uri = content.get('uri');
       const isKnown = uri?.string !== undefined && !pathProblem(uri.string) && rulebook.resource(uri.string).length > 0;
       if (isKnown && !mayRead(rulebook, this.#principal, uri)) {
@@ -131,6 +130,6 @@ export class ProtocolFields {
   }
 
   #shownForm(schema: Json): Json {
-    return shownSchema(schema, this.#rulebook, this.#principal, this.#pending.claim.uses[0]);
+    return shownSchema(schema, this.#rulebook, this.#principal, this.pending.claim.uses[0]);
   }
 }

@@ -34,11 +34,12 @@ export class McpProtocol implements Protocol {
   readonly headers: Headers;
   awaited: Json | undefined;
   refusedId: string | undefined;
-  readonly #sent: Sent;
 
-  constructor(sent: Sent, { status, headers }: AnswerHead) {
+  constructor(
+    private readonly sent: Sent,
+    { status, headers }: AnswerHead,
+  ) {
     const { method, handles, pending } = sent;
-    this.#sent = sent;
     if (pending.method === 'subscriptions/listen') this.stream = 'listener';
     else this.stream = method !== 'GET' ? 'call' : pending.id ? 'resumed' : 'listener';
     // Some servers acknowledge a notification with the text "Accepted".
@@ -68,7 +69,7 @@ export class McpProtocol implements Protocol {
   }
 
   async event({ id, name, retry, data }: IncomingEvent, inspection: Inspection): Promise<CheckedEvent | undefined> {
-    const { handles, pending } = this.#sent;
+    const { handles, pending } = this.sent;
     if (name === 'endpoint') throw OLD_TRANSPORT;
     const sealedId = id && handles.sealEvent(id, pending);
     if (id && pending.method === 'initialize' && handles.session !== undefined) {
@@ -84,7 +85,7 @@ export class McpProtocol implements Protocol {
       throw denial;
     });
     const isResponse = !message.locate('method');
-    if (isResponse) this.#sent.answered();
+    if (isResponse) this.sent.answered();
     const rewritten = this.#rewrite(message, changes, inspection, true);
     if (isResponse) this.awaited = undefined;
     return rewritten && { id: sealedId, name, body: rewritten };
@@ -92,7 +93,7 @@ export class McpProtocol implements Protocol {
 
   /** The boundary check. A list is filtered first: what the caller may not use is no violation. */
   async #check(source: Chunks, inspection: Inspection): Promise<{ message: Checked; changes: Change[] }> {
-    const { pending } = this.#sent;
+    const { pending } = this.sent;
     const list = LISTS.get(pending.method);
     if (!list) return { message: await Checked.json(source, inspection), changes: [] };
 
@@ -106,7 +107,7 @@ export class McpProtocol implements Protocol {
   }
 
   #rewrite(message: Checked, changes: Change[], inspection: Inspection, ownsId: boolean): Checked | undefined {
-    const { handles, pending } = this.#sent;
+    const { handles, pending } = this.sent;
     const [method, id] = [message.member('method'), message.member('id')];
     if (!message.outline || (method && (message.locate('result') || message.locate('error')))) {
       throw new Denial('response-unreadable', { reason: 'it is not one JSON-RPC message' });
@@ -127,6 +128,6 @@ export class McpProtocol implements Protocol {
 
   async #noteIfResponse(data: Chunks, inspection: Inspection): Promise<void> {
     const message = await Checked.json(data, { ...inspection, walks: SYNTAX_ONLY }).catch(() => undefined);
-    if (message?.outline && !message.outline.some(({ key }) => key === 'method')) this.#sent.answered();
+    if (message?.outline && !message.outline.some(({ key }) => key === 'method')) this.sent.answered();
   }
 }

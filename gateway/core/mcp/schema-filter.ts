@@ -31,11 +31,8 @@ export function filterSchema(schema: Json, suggestions: Suggestions): Json {
 class SchemaFilter {
   /** The watched key that each reference stands under. */
   readonly referred = new Map<string, string>();
-  readonly #suggestions: Suggestions;
 
-  constructor(suggestions: Suggestions) {
-    this.#suggestions = suggestions;
-  }
+  constructor(private readonly suggestions: Suggestions) {}
 
   /** `under` is the property that the schema describes, and `pointer` its place. */
   schema(schema: Json, under: string, pointer: string): Json {
@@ -43,7 +40,7 @@ class SchemaFilter {
     const names = [pointer, `#${schema.get('$anchor')?.string}`, schema.get('$id')?.string];
     const key = names.map((name) => this.referred.get(name ?? '')).find(Boolean) ?? under;
     const reference = schema.get('$ref')?.string;
-    if (reference && this.#suggestions.watches(key)) this.referred.set(decodeEscapes(reference), key);
+    if (reference && this.suggestions.watches(key)) this.referred.set(decodeEscapes(reference), key);
 
     const filtered = schema.map((value, keyword) => this.#keyword(keyword, value, key, `${pointer}/${keyword}`));
     if (filtered.get('enum')?.raw === schema.get('enum')?.raw) return filtered;
@@ -52,7 +49,7 @@ class SchemaFilter {
   }
 
   #keyword(keyword: string, value: Json, key: string, pointer: string): Json | undefined {
-    const suggestions = this.#suggestions;
+    const suggestions = this.suggestions;
     const shown = (under: string) => (each: Json) => (suggestions.mayShow(under, each) ? each : undefined);
     const inner = (each: Json, under: string, name: string) =>
       this.schema(each, under, `${pointer}/${name.replaceAll('~', '~0').replaceAll('/', '~1')}`);

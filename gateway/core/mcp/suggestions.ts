@@ -10,13 +10,15 @@ import { walkText } from '../walker/walker.ts';
 
 /** Judges the values that a server suggests for a tool's arguments and results: in a schema, or as completions. */
 export class Suggestions {
-  readonly #slice: Slice;
   readonly #maxDepth: number;
   readonly #rules: WalkRules;
   readonly #templates: readonly string[];
 
-  constructor({ watchlists, maxDepth }: Rulebook, slice: Slice, use: Use | undefined) {
-    this.#slice = slice;
+  constructor(
+    { watchlists, maxDepth }: Rulebook,
+    private readonly slice: Slice,
+    use: Use | undefined,
+  ) {
     this.#maxDepth = maxDepth;
     const sides = [watchlists.for(use, 'arguments'), watchlists.for(use, 'body')];
     const both = (pick: (rules: WalkRules) => ReadonlySet<string>) =>
@@ -35,7 +37,7 @@ export class Suggestions {
   }
 
   holds(name: string): boolean {
-    return this.#slice.covers(name, 'read');
+    return this.slice.covers(name, 'read');
   }
 
   /** Whether a value under `key` names nothing outside the slice. */
@@ -53,11 +55,11 @@ export class Suggestions {
     if (value.isObject) return [...value.members].every(([name, member]) => this.#isOwnPart(name, member));
     if (value.isArray) return value.items.every((item) => this.#isOwnPart(key, item));
     const part = value.scalar;
-    if (!part || this.#slice.coversEverything('read')) return true;
+    if (!part || this.slice.coversEverything('read')) return true;
     return this.#templatesWith(key).every((template) =>
       variablesOf(template).length === 1
         ? this.holds(fill(template, new Map([[key, part]])))
-        : this.#slice.names('read').some((name) => name.split('/').includes(part)),
+        : this.slice.names('read').some((name) => name.split('/').includes(part)),
     );
   }
 

@@ -17,11 +17,12 @@ class Branch {
  * pattern that does not match, and must give every one that does, exactly or loosely, under any reading.
  */
 export class PathTree<Entry> {
-  readonly #entries: readonly Entry[];
   readonly #root = new Branch();
 
-  constructor(entries: readonly Entry[], patternOf: (entry: Entry) => Route | UriTemplate) {
-    this.#entries = entries;
+  constructor(
+    private readonly entries: readonly Entry[],
+    patternOf: (entry: Entry) => Route | UriTemplate,
+  ) {
     for (const [place, entry] of entries.entries()) {
       for (const template of templatesOf(patternOf(entry))) this.#add(template, place);
     }
@@ -39,7 +40,7 @@ export class PathTree<Entry> {
       for (const key of new Set([segment, ...heads])) collect(branch.next.get(key), segments, depth + 1);
     };
     for (const reading of readingsOf(text)) collect(this.#root, segmentsOf(reading), 0);
-    return [...places].sort((a, b) => a - b).map((place) => this.#entries[place] as Entry);
+    return [...places].sort((a, b) => a - b).map((place) => this.entries[place] as Entry);
   }
 
   #add(template: string, place: number): void {

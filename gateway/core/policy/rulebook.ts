@@ -16,8 +16,6 @@ export interface Target {
 
 /** One policy, and the look-ups that requests make in it. A look-up that finds nothing gives an empty list. */
 export class Rulebook {
-  readonly policy: Policy;
-  readonly maxDepth: number;
   readonly watchlists: Watchlists;
   /** Every header that carries a slice under some rule, with `_` read as `-`, as CGI-style servers do. */
   readonly sliceHeaders: ReadonlySet<string>;
@@ -28,10 +26,12 @@ export class Rulebook {
   readonly #routes: PathTree<Policy['routes'][number]>;
   readonly #passthrough: PathTree<Passthrough>;
 
-  constructor(policy: Policy, maxDepth: number, forwardHeaders: readonly string[] = []) {
+  constructor(
+    readonly policy: Policy,
+    readonly maxDepth: number,
+    forwardHeaders: readonly string[] = [],
+  ) {
     this.#allowlist = new HeaderAllowlist(forwardHeaders);
-    this.policy = policy;
-    this.maxDepth = maxDepth;
     this.watchlists = new Watchlists(policy);
     const resources = new Map(policy.resources.map(({ rule }) => [rule.name, rule]));
     this.#byKind = { tool: policy.tools, prompt: policy.prompts, resource: resources };

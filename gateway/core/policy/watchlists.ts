@@ -41,12 +41,9 @@ const LIST_FIELDS = [
 
 /** The keys to watch for each rule of one policy, worked out once. */
 export class Watchlists {
-  readonly #policy: Policy;
   readonly #known = new Map<Rule | undefined, Map<string, WalkRules>>();
 
-  constructor(policy: Policy) {
-    this.#policy = policy;
-  }
+  constructor(private readonly policy: Policy) {}
 
   /** With no `use`, for what belongs to no call: every rule's keys, and no rule's exceptions. */
   for(use: Use | undefined, surface: Surface): WalkRules {
@@ -61,13 +58,13 @@ export class Watchlists {
   }
 
   #compile(use: Use | undefined, surface: Surface): WalkRules {
-    const rules = use ? [use.rule] : rulesOf(this.#policy);
+    const rules = use ? [use.rule] : rulesOf(this.policy);
     const otherSide = surface === 'arguments' ? 'response' : 'arguments';
     const watched = rules
       .flatMap((rule) => rule.watch.filter((entry, index) => !(entry.unless && use?.waived.includes(index))))
       .filter((entry) => entry.in !== otherSide)
       .map((entry) => entry.key);
-    const keys = use ? watched : [...this.#policy.watch, ...watched];
+    const keys = use ? watched : [...this.policy.watch, ...watched];
     const nameKeys = rules.flatMap((rule) => rule.watchNames);
     if (surface === 'arguments') {
       return { keys: new Set(keys.map(foldCase)), nameKeys: new Set(nameKeys.map(foldCase)), ignore: [] };

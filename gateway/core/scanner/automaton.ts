@@ -38,14 +38,12 @@ export class Automaton {
   /** Whether it has run out of rows. Scans that need a new one then end in doubt. */
   full = false;
 
-  readonly #rules: WalkRules;
   readonly #width: number;
   readonly #states = new Map<number, State>();
   readonly #rows = new Map<string, number>();
   readonly #shortcuts: RegExp[] = [];
 
-  constructor(rules: WalkRules) {
-    this.#rules = rules;
+  constructor(private readonly rules: WalkRules) {
     this.columns.fill(CONTROL_COLUMN).fill(PRINTABLE_COLUMN, 0x20).fill(NON_ASCII_COLUMN, 0x80);
     let width = NON_ASCII_COLUMN + 1;
     const texts = ['\t\n\r', SYNTAX_CHARACTERS, ...rules.keys, ...rules.nameKeys, ...rules.ignore.flat()];
@@ -59,7 +57,7 @@ export class Automaton {
   /** Works out the cell for `byte` in `row`. */
   learn(row: number, byte: number): void {
     const state = this.#states.get(row);
-    const move = state && transition(state, byte < 0x80 ? String.fromCharCode(byte) : NON_ASCII, this.#rules);
+    const move = state && transition(state, byte < 0x80 ? String.fromCharCode(byte) : NON_ASCII, this.rules);
     // One move can add two rows, and row 0 is not used.
     this.full = (this.#states.size + 3) * this.#width > MAX_CELLS;
     let cell = DOUBT;
@@ -75,7 +73,7 @@ export class Automaton {
   }
 
   shortcut(embedding: number): RegExp {
-    this.#shortcuts[embedding] ??= shortcutPattern(this.#rules, embedding);
+    this.#shortcuts[embedding] ??= shortcutPattern(this.rules, embedding);
     return this.#shortcuts[embedding];
   }
 

@@ -16,12 +16,9 @@ interface Spelling {
 
 /** Judges names from their bytes. Rows repeat a few names, so it remembers those it has passed. */
 export class Names {
-  readonly #covers: (name: string) => boolean;
   readonly #passed = new Array<Spelling | undefined>(1 << SLOT_BITS);
 
-  constructor(covers: (name: string) => boolean) {
-    this.#covers = covers;
-  }
+  constructor(private readonly covers: (name: string) => boolean) {}
 
   /** Takes the same range as {@link textOf}, and a view of the same bytes. */
   pass(bytes: Buffer, view: DataView, start: number, end: number, embedding: number): boolean {
@@ -31,7 +28,7 @@ export class Names {
     if (known?.length === length && areEqual(known.view, known.start, view, start, length)) return true;
 
     const name = textOf(bytes, start, end, embedding);
-    if (name !== '' && !this.#covers(name)) return false;
+    if (name !== '' && !this.covers(name)) return false;
     this.#passed[slot] = { view, start, length };
     return true;
   }

@@ -22,15 +22,12 @@ export class Outline {
 
   /** Undefined once it is known that there is no outline to give. */
   #members: OpenMember[] | undefined;
-  readonly #keys: Pick<ReadonlySet<string>, 'has'>;
   #key: string | undefined;
   /** The member being read at each depth, if it is noted. */
   readonly #reading: (OpenMember | undefined)[] = [];
 
   /** Only members with these keys are noted, so the outline stays small whatever the message holds. */
-  constructor(keys: Pick<ReadonlySet<string>, 'has'> = new Set()) {
-    this.#keys = keys;
-  }
+  constructor(private readonly keys: Pick<ReadonlySet<string>, 'has'> = new Set()) {}
 
   get wanted(): boolean {
     return this.#members !== undefined;
@@ -49,7 +46,7 @@ export class Outline {
     const key = this.#key;
     const siblings = depth === 1 ? this.#members : this.#reading[1]?.members;
     this.#reading[depth] = undefined;
-    if (key === undefined || !siblings || !this.#keys.has(key)) return;
+    if (key === undefined || !siblings || !this.keys.has(key)) return;
     const member: OpenMember = { key, start, end: start };
     if (depth === 1 && isObject) member.members = [];
     // The first and the last are enough to tell that a key is repeated.

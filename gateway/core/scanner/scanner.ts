@@ -35,8 +35,6 @@ export class Scanner {
   /** Whether the walker must be asked. From then on the scanner reads nothing. */
   doubts = false;
 
-  readonly #options: ScanOptions;
-  readonly #chunks: readonly Buffer[];
   readonly #automaton: Automaton;
   readonly #names: Names;
   readonly #utf8 = new Utf8Check();
@@ -60,9 +58,10 @@ export class Scanner {
   #windowStart = 0;
 
   /** `chunks` is the message so far. The caller goes on appending to it, but never an empty chunk. */
-  constructor(options: ScanOptions, chunks: readonly Buffer[]) {
-    this.#options = options;
-    this.#chunks = chunks;
+  constructor(
+    private readonly options: ScanOptions,
+    private readonly chunks: readonly Buffer[],
+  ) {
     this.#automaton = automatonFor(options.rules);
     this.#outline = new Outline(options.outlined);
     this.#names = new Names(options.covers);
@@ -71,12 +70,12 @@ export class Scanner {
 
   /** Whether there are bytes for {@link step} to read. */
   get behind(): boolean {
-    return !this.doubts && this.#index < this.#chunks.length;
+    return !this.doubts && this.#index < this.chunks.length;
   }
 
   /** Reads on for a short while. */
   step(): void {
-    const chunk = this.#chunks[this.#index];
+    const chunk = this.chunks[this.#index];
     if (!chunk) return;
     const from = this.#at;
     this.#window = '';
@@ -93,7 +92,7 @@ export class Scanner {
   /** Whether the message is clean, if it ends here. */
   isClean(): boolean {
     if (this.doubts || this.behind || !this.#utf8.end() || !this.#automaton.isAtRest(this.#row)) return false;
-    return this.#options.lines || this.#outline.documents === 1 || this.#base === this.#markLength;
+    return this.options.lines || this.#outline.documents === 1 || this.#base === this.#markLength;
   }
 
   /** For a clean message that is one object: its members. */
@@ -142,7 +141,7 @@ export class Scanner {
           if (length > 0) cell = past;
           at = length > 0 ? (at + length) | 0 : nextSpecial(view, at + 1, end) - 1;
         } else if (move & OPEN) {
-          if (this.#depth >= this.#options.maxDepth) return DOUBT;
+          if (this.#depth >= this.options.maxDepth) return DOUBT;
           this.#resumes[this.#depth++] = table[row + RESUME] as number;
         } else if (move & CLOSE) {
           cell = (this.#resumes[--this.#depth] as number) | 0;
@@ -177,7 +176,7 @@ export class Scanner {
   }
 
   #passName(view: DataView, at: number, embedding: number): boolean {
-    const chunk = this.#chunks[this.#index] as Buffer;
+    const chunk = this.chunks[this.#index] as Buffer;
     const start = this.#textStart - this.#base;
     if (at - start > MAX_NAME_LENGTH) return false;
     if (start >= 0) return this.#names.pass(chunk, view, start, at + 1, embedding);
@@ -198,7 +197,7 @@ export class Scanner {
     const parts = [chunk.subarray(0, at + 1)];
     let missing = this.#base - this.#textStart;
     for (let index = this.#index - 1; missing > 0; index--) {
-      const part = (this.#chunks[index] as Buffer).subarray(-missing);
+      const part = (this.chunks[index] as Buffer).subarray(-missing);
       parts.push(part);
       missing -= part.length;
     }

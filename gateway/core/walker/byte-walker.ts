@@ -12,17 +12,19 @@ const MAX_REPORTS = 100;
 export class ByteWalker {
   denial: Denial | undefined;
 
-  readonly #chunks: readonly Buffer[];
   readonly #decoder = new TextDecoder('utf-8', { fatal: true });
   readonly #walker: Walker;
   #index = 0;
   #at = 0;
 
   /** With `onViolation`, a name that is not covered is reported there instead of refused. */
-  constructor(options: ScanOptions, chunks: readonly Buffer[], onViolation?: (violation: Denial) => void) {
+  constructor(
+    options: ScanOptions,
+    private readonly chunks: readonly Buffer[],
+    onViolation?: (violation: Denial) => void,
+  ) {
     const { rules, maxDepth, lines, covers } = options;
     let reports = 0;
-    this.#chunks = chunks;
     this.#walker = new Walker({
       rules,
       maxDepth,
@@ -41,12 +43,12 @@ export class ByteWalker {
 
   /** Whether there are bytes for {@link step} to read. */
   get behind(): boolean {
-    return !this.denial && this.#index < this.#chunks.length;
+    return !this.denial && this.#index < this.chunks.length;
   }
 
   /** Reads on for a short while. */
   step(): void {
-    const chunk = this.#chunks[this.#index];
+    const chunk = this.chunks[this.#index];
     if (!chunk) return;
     this.denial = this.#walk(chunk.subarray(this.#at, this.#at + STEP_BYTES));
     this.#at += STEP_BYTES;

@@ -25,12 +25,9 @@ const MAX_STEP_SHOWN = 128;
 
 /** The open objects and arrays of one walk, through every level of embedded JSON. */
 export class Position {
-  readonly #options: WalkOptions;
   readonly #open: Container[] = [];
 
-  constructor(options: WalkOptions) {
-    this.#options = options;
-  }
+  constructor(private readonly options: WalkOptions) {}
 
   get depth(): number {
     return this.#open.length;
@@ -55,7 +52,7 @@ export class Position {
     const container = this.#open.at(-1);
     if (!container) return;
     container.step = key;
-    const { keys, nameKeys } = this.#options.rules;
+    const { keys, nameKeys } = this.options.rules;
     const spelling = this.#spelling(key);
     const values = keys.has(spelling);
     const members = nameKeys.has(spelling);
@@ -63,7 +60,7 @@ export class Position {
   }
 
   enter(kind: 'object' | 'array'): Denial | undefined {
-    const { maxDepth, side } = this.#options;
+    const { maxDepth, side } = this.options;
     const watch = this.watch;
     if (kind === 'object' && side === 'arguments' && watch?.values && !watch.members) {
       const reason = 'A watched argument holds an object, which could select other rows.';
@@ -85,11 +82,11 @@ export class Position {
   }
 
   #spelling(key: string): string {
-    return this.#options.side === 'arguments' ? foldCase(key) : key;
+    return this.options.side === 'arguments' ? foldCase(key) : key;
   }
 
   #ignored(): boolean {
-    return this.#options.rules.ignore.some(
+    return this.options.rules.ignore.some(
       (steps) => steps.length === this.depth && steps.every((wanted, depth) => this.#isAt(wanted, depth)),
     );
   }

@@ -18,9 +18,6 @@ const CUT_OFF = '…';
 
 /** Reads one level of text: the message itself, or the JSON embedded in one string of the level above. */
 export class Reader {
-  readonly #options: WalkOptions;
-  readonly #position: Position;
-  readonly #level: number;
   readonly #startDepth: number;
   readonly #parse: Parse;
   readonly #prefix: ValidPrefix | undefined;
@@ -29,10 +26,11 @@ export class Reader {
   #text = '';
   #embedded: Reader | undefined;
 
-  constructor(options: WalkOptions, position: Position, level: number) {
-    this.#options = options;
-    this.#position = position;
-    this.#level = level;
+  constructor(
+    private readonly options: WalkOptions,
+    private readonly position: Position,
+    private readonly level: number,
+  ) {
     this.#startDepth = position.depth;
     this.#prefix = level > 0 ? new ValidPrefix() : undefined;
     const jsonStreaming = level > 0 || options.lines === true;
@@ -44,11 +42,11 @@ export class Reader {
   }
 
   end(): Denial | undefined {
-    if (this.#level === 0) return this.#feed(none);
+    if (this.level === 0) return this.#feed(none);
     // Embedded text may stop anywhere, so whatever is still open is judged as it stands.
     if (this.#reading === 'key' || this.#reading === 'name') this.#text += CUT_OFF;
     const denial = this.#finish();
-    this.#position.leaveTo(this.#startDepth);
+    this.position.leaveTo(this.#startDepth);
     return denial;
   }
 
@@ -69,7 +67,7 @@ export class Reader {
   }
 
   #take(token: Token): Denial | undefined {
-    const position = this.#position;
+    const position = this.position;
     switch (token.name) {
       case 'stringChunk':
       case 'numberChunk':
@@ -105,7 +103,7 @@ export class Reader {
 
   #startValue(): void {
     // An embedded document stands where its string stands, and that has been counted.
-    if (this.#position.depth > this.#startDepth) this.#position.startValue();
+    if (this.position.depth > this.#startDepth) this.position.startValue();
   }
 
   #append(text: string): Denial | undefined {
@@ -118,16 +116,16 @@ export class Reader {
   #decide(text: string): Denial | undefined {
     const first = text.search(NOT_BLANK);
     if (first === -1) return undefined;
-    if ((text[first] !== '{' && text[first] !== '[') || !watchesAnything(this.#options.rules)) {
+    if ((text[first] !== '{' && text[first] !== '[') || !watchesAnything(this.options.rules)) {
       this.#reading = 'nothing';
       return undefined;
     }
-    if (this.#level >= MAX_EMBEDDING) {
+    if (this.level >= MAX_EMBEDDING) {
       const reason = `JSON is embedded in JSON more than ${MAX_EMBEDDING} times over.`;
       return new Denial('response-too-large', { reason });
     }
     this.#reading = 'embedded';
-    this.#embedded = new Reader(this.#options, this.#position, this.#level + 1);
+    this.#embedded = new Reader(this.options, this.position, this.level + 1);
     this.#text = text.slice(first);
     return undefined;
   }
@@ -145,9 +143,9 @@ export class Reader {
       return denial;
     }
     const text = this.#takeText();
-    if (reading !== 'key') return this.#judge(text, this.#position.watch);
-    this.#position.startMember(text);
-    const watch = this.#position.containerWatch;
+    if (reading !== 'key') return this.#judge(text, this.position.watch);
+    this.position.startMember(text);
+    const watch = this.position.containerWatch;
     return watch?.members ? this.#judge(text, watch) : undefined;
   }
 
@@ -159,8 +157,8 @@ export class Reader {
 
   #judge(name: string, watch: Watch | undefined): Denial | undefined {
     if (name === '' || !watch) return undefined;
-    const where = () => this.#position.place(watch);
-    if (name.length <= MAX_NAME_LENGTH) return this.#options.onName(name, where);
+    const where = () => this.position.place(watch);
+    if (name.length <= MAX_NAME_LENGTH) return this.options.onName(name, where);
     const reason = `A name is longer than ${MAX_NAME_LENGTH} characters.`;
     return new Denial('response-too-large', { ...where(), reason });
   }

@@ -27,11 +27,7 @@ interface DenierParts {
 
 /** The one way out for whatever a step throws. For a denial that is: ledger, pad, answer. */
 export class Denier {
-  readonly #parts: DenierParts;
-
-  constructor(parts: DenierParts) {
-    this.#parts = parts;
-  }
+  constructor(private readonly parts: DenierParts) {}
 
   /** `id` is that of the MCP request that still awaits its response. */
   async refuse(
@@ -42,7 +38,7 @@ export class Denier {
   ): Promise<Recorded | undefined> {
     const { outlet, lifetime, isMcp, rulebook } = front;
     lifetime.stop();
-    const { floor, challenge } = this.#parts;
+    const { floor, challenge } = this.parts;
     const { floorMs, framing } = rulebook.policy;
     const form = { isMcp, id, inStream: outlet.state === 'events', framing, challenge };
     if (thrown === STOPPED) return end(outlet, undefined);
@@ -65,14 +61,14 @@ export class Denier {
   async #record({ cause, detail }: Denial, account: Account, deadline: bigint | undefined): Promise<Recorded> {
     const { tool, ruleName, caller, traceId } = account;
     const [ref, shadow] = [newRef(), deadline === undefined];
-    await this.#parts.ledger.append({ ref, cause, detail, tool, caller, shadow, traceId });
+    await this.parts.ledger.append({ ref, cause, detail, tool, caller, shadow, traceId });
     const recorded = { ref, cause, shadow, overran: deadline !== undefined && process.hrtime.bigint() > deadline };
-    this.#parts.observer.recorded(recorded, ruleName);
+    this.parts.observer.recorded(recorded, ruleName);
     return recorded;
   }
 
   #fault(thrown: unknown): Denial {
-    this.#parts.report('internal error', { stack: thrown instanceof Error ? thrown.stack : String(thrown) });
+    this.parts.report('internal error', { stack: thrown instanceof Error ? thrown.stack : String(thrown) });
     return new Denial('internal-error');
   }
 }

@@ -43,24 +43,23 @@ export function siteOf(settings: Settings): Site {
 
 /** One HTTP request. */
 export class HttpFrontEnd implements FrontEnd {
-  readonly rulebook: Rulebook;
   readonly headers: ReceivedHeaders;
   readonly isMcp: boolean;
   readonly outlet: HttpOutlet;
   readonly lifetime: Lifetime;
-  readonly #listener: Listener;
-  readonly #request: Incoming;
   readonly #target: RequestTarget | Rejection;
   readonly #body: RequestBody;
   #destination: Destination | undefined;
 
-  constructor(listener: Listener, rulebook: Rulebook, request: Incoming, response: ServerResponse) {
+  constructor(
+    private readonly listener: Listener,
+    readonly rulebook: Rulebook,
+    private readonly request: Incoming,
+    response: ServerResponse,
+  ) {
     const { limits } = listener.settings;
     this.#body = new RequestBody(request, limits.requestBytes);
-    this.#listener = listener;
-    this.#request = request;
     this.#target = readTarget(request.url ?? '');
-    this.rulebook = rulebook;
     this.headers = request.headers;
     this.isMcp = 'path' in this.#target && this.#target.path === rulebook.policy.mcpPath;
     this.outlet = new HttpOutlet(response, limits.requestTimeoutMs);
@@ -68,7 +67,7 @@ export class HttpFrontEnd implements FrontEnd {
   }
 
   get socket() {
-    return this.#request.upgrade ? this.#request.socket : undefined;
+    return this.request.upgrade ? this.request.socket : undefined;
   }
 
   get readAt(): bigint {
@@ -76,8 +75,8 @@ export class HttpFrontEnd implements FrontEnd {
   }
 
   async identify(): Promise<Identity> {
-    const { shared, site, mcp, tokens, principals } = this.#listener;
-    const { method = '', headers, upgrade: isWebSocket } = this.#request;
+    const { shared, site, mcp, tokens, principals } = this.listener;
+    const { method = '', headers, upgrade: isWebSocket } = this.request;
     const { origin, authorization = '' } = headers;
     const path = 'path' in this.#target ? this.#target.path : '';
     await this.#body.begin();
@@ -102,7 +101,7 @@ export class HttpFrontEnd implements FrontEnd {
     // The share is the tenant's. A denial has to wait until the body has shown what form it must take.
     const body = await this.#body.whole(async () => this.lifetime.lease(await identity.principal()));
     const { path = '', query } = target as Partial<RequestTarget>;
-    const { method = '', headers } = this.#request;
+    const { method = '', headers } = this.request;
     return destination.read({ method, path, query, headers, body }, identity.caller);
   }
 }

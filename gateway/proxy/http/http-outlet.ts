@@ -13,14 +13,12 @@ export class HttpOutlet implements Outlet {
   state: Outlet['state'] = 'waiting';
   /** Set on whatever answer leaves. */
   readonly always: Headers = { 'cache-control': 'private, no-store' };
-  readonly #response: ServerResponse;
-  readonly #stallMs: number;
 
   /** A client that takes no byte for `stallMs` is cut off, and what was held for it is freed. */
-  constructor(response: ServerResponse, stallMs: number) {
-    this.#response = response;
-    this.#stallMs = stallMs;
-  }
+  constructor(
+    private readonly response: ServerResponse,
+    private readonly stallMs: number,
+  ) {}
 
   release(verdict: Verdict): void {
     if (verdict.kind === 'whole') this.#whole(verdict);
@@ -30,7 +28,7 @@ export class HttpOutlet implements Outlet {
   }
 
   #whole({ status, headers, body }: Head & { readonly body: Checked }): void {
-    const response = this.#response;
+    const response = this.response;
     const isBodiless = status === 204 || status === 304 || response.req.method === 'HEAD';
     this.#head(status, headers, isBodiless ? {} : { 'content-length': body.length });
     response.cork();
@@ -42,7 +40,7 @@ export class HttpOutlet implements Outlet {
     this.#head(status, headers, kind === 'events' ? { 'x-accel-buffering': 'no' } : {});
     this.state = kind;
     // This sends the head, with whatever else is written in this turn. `flushHeaders` would encode it as UTF-8.
-    if (status === 101) this.#response.flushHeaders();
+    if (status === 101) this.response.flushHeaders();
     else this.#send('');
   }
 
@@ -76,7 +74,7 @@ export class HttpOutlet implements Outlet {
   }
 
   drained(): Promise<void> | undefined {
-    const response = this.#response;
+    const response = this.response;
     if (!response.writableNeedDrain || response.req.socket.destroyed) return undefined;
     this.#cutIfStalled();
     return new Promise((resolve) => {
@@ -93,18 +91,18 @@ export class HttpOutlet implements Outlet {
 
   end(): void {
     this.state = 'done';
-    this.#response.end();
-    if (this.#response.writableLength > 0) this.#cutIfStalled();
+    this.response.end();
+    if (this.response.writableLength > 0) this.#cutIfStalled();
   }
 
   cut(): void {
     this.state = 'done';
-    this.#response.destroy();
+    this.response.destroy();
   }
 
   /** Resolves once the answer has been taken, or the caller has left. */
   closed(): Promise<void> {
-    const response = this.#response;
+    const response = this.response;
     const { socket } = response.req;
     return new Promise((resolve) => {
       response.on('close', resolve);
@@ -123,15 +121,15 @@ export class HttpOutlet implements Outlet {
       delete all['content-length'];
       all['content-length'] = headers['content-length'];
     }
-    this.#response.writeHead(status, all);
+    this.response.writeHead(status, all);
   }
 
   #send(bytes: string | Buffer): void {
-    if (this.state !== 'done') this.#response.write(bytes, 'latin1');
+    if (this.state !== 'done') this.response.write(bytes, 'latin1');
   }
 
   /** The server destroys a socket whose time-out nobody listens for. */
   #cutIfStalled(): void {
-    this.#response.setTimeout(this.#stallMs);
+    this.response.setTimeout(this.stallMs);
   }
 }

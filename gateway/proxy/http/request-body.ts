@@ -12,22 +12,21 @@ const JOIN_CHUNKS = 64;
 export class RequestBody {
   /** On the `hrtime` clock. */
   readAt = process.hrtime.bigint();
-  readonly #request: IncomingMessage;
-  readonly #limit: number;
   readonly #chunks: Buffer[] = [];
   #joined = 0;
   #bytes = 0;
   #ended: boolean;
 
-  constructor(request: IncomingMessage, limit: number) {
-    this.#request = request;
-    this.#limit = limit;
+  constructor(
+    private readonly request: IncomingMessage,
+    private readonly limit: number,
+  ) {
     this.#ended = !hasBody(request);
   }
 
   /** Reads all of a small body. No other work comes before it, so none delays the start of a denial's floor. */
   async begin(): Promise<void> {
-    if (Number(this.#request.headers['content-length']) > this.#limit) throw this.#tooLarge();
+    if (Number(this.request.headers['content-length']) > this.limit) throw this.#tooLarge();
     if (this.#ended) return;
     await this.#read((chunk) => {
       this.#keep(chunk);
@@ -61,7 +60,7 @@ export class RequestBody {
 
   /** Reads until the body ends or `take` wants no more. */
   #read(take: (chunk: Buffer) => boolean): Promise<void> {
-    const request = this.#request;
+    const request = this.request;
     return new Promise((resolve, reject) => {
       const finish = (settle: () => void) => {
         request.off('data', onData).off('end', onEnd).off('close', onClose);
@@ -70,7 +69,7 @@ export class RequestBody {
       const onData = (chunk: Buffer) => {
         try {
           this.#bytes += chunk.length;
-          if (this.#bytes > this.#limit) throw this.#tooLarge();
+          if (this.#bytes > this.limit) throw this.#tooLarge();
           if (take(chunk)) return;
           request.pause();
           finish(resolve);
@@ -92,7 +91,7 @@ export class RequestBody {
   }
 
   #tooLarge(): Rejection {
-    return new Rejection(413, `The body is larger than ${this.#limit} bytes.`);
+    return new Rejection(413, `The body is larger than ${this.limit} bytes.`);
   }
 }
 

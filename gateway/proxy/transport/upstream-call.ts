@@ -18,7 +18,6 @@ const MANY_CHUNKS = 16;
 export class UpstreamCall implements Sending, Dispatcher.DispatchHandler, AsyncIterableIterator<Buffer> {
   wasSent = false;
   socket: Duplex | undefined;
-  readonly #asItComes: boolean;
   readonly #queue: Buffer[] = [];
   #queuedBytes = 0;
   #head: AnswerHead | undefined;
@@ -28,8 +27,10 @@ export class UpstreamCall implements Sending, Dispatcher.DispatchHandler, AsyncI
   #wake: (() => void) | undefined;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(timeoutMs: number, asItComes: boolean) {
-    this.#asItComes = asItComes;
+  constructor(
+    timeoutMs: number,
+    private readonly asItComes: boolean,
+  ) {
     const timedOut = () => this.abort(new UpstreamFailure(504, `no complete answer within ${timeoutMs} ms`));
     this.#timer = setTimeout(timedOut, timeoutMs);
   }
@@ -41,7 +42,7 @@ export class UpstreamCall implements Sending, Dispatcher.DispatchHandler, AsyncI
   async answer(): Promise<Answer> {
     while (!this.#head) await this.#change();
     const { status, headers } = this.#head;
-    return { status, headers, body: this.#asItComes ? this : decompressed(this, headers['content-encoding']) };
+    return { status, headers, body: this.asItComes ? this : decompressed(this, headers['content-encoding']) };
   }
 
   async next(): Promise<IteratorResult<Buffer, undefined>> {

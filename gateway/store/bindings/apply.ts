@@ -26,14 +26,16 @@ export interface Step {
 
 /** A file that says which bindings and role grants should be in force. */
 export class WantedGrants {
-  readonly #file: string;
   readonly #lineOf: (path: readonly PropertyKey[]) => number;
   readonly #entries = new Map<string, { readonly index: number; readonly change: Change }>();
 
   /** Reads the file, or throws an `InputError` that lists its problems by line. */
-  constructor(file: string, issuers: readonly IssuerSettings[], now: number) {
+  constructor(
+    private readonly file: string,
+    issuers: readonly IssuerSettings[],
+    now: number,
+  ) {
     const { data, lineOf } = openYamlFile(file, entriesSchema);
-    this.#file = file;
     this.#lineOf = lineOf;
     this.#checkEach(data.entries(), (index, entry) => {
       if (isDuration(entry.expires ?? '')) {
@@ -75,7 +77,7 @@ export class WantedGrants {
         problems.push({ line: this.#lineOf(path), path, message: error.message });
       }
     }
-    if (problems.length > 0) throw problemsError(this.#file, problems);
+    if (problems.length > 0) throw problemsError(this.file, problems);
   }
 }
 

@@ -24,11 +24,11 @@ type Field = keyof Enrolment | 'actor';
 
 /** A value that cannot be taken. The message does not name the field, since a flag and a key spell it differently. */
 export class FieldError extends InputError {
-  readonly field: Field;
-
-  constructor(field: Field, problem: string) {
+  constructor(
+    readonly field: Field,
+    problem: string,
+  ) {
     super(`${problem}.`);
-    this.field = field;
   }
 }
 

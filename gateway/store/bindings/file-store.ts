@@ -17,8 +17,6 @@ const READ_ATTEMPTS = 3;
 
 /** Serves from `bindings.jsonl`. While the file's `stat` stays the same, it reads nothing. */
 export class FileStore implements BindingStore {
-  readonly #path: string;
-  readonly #trustedKeys: () => Promise<NamedKey[]>;
   readonly #table = new GrantTable();
   readonly #sharedStat = sharedRun(async () => this.#stat());
   readonly #refresh = sharedRun(() => this.#look());
@@ -26,10 +24,10 @@ export class FileStore implements BindingStore {
   #verified = { length: 0, digest: createHash('sha256').digest() };
   #last: { readonly stats: Stats | undefined; readonly verdict: Verdict } | undefined;
 
-  constructor(path: string, trustedKeys: () => Promise<NamedKey[]>) {
-    this.#path = path;
-    this.#trustedKeys = trustedKeys;
-  }
+  constructor(
+    private readonly path: string,
+    private readonly trustedKeys: () => Promise<NamedKey[]>,
+  ) {}
 
   async current(): Promise<Grants | Denial> {
     try {
@@ -47,7 +45,7 @@ export class FileStore implements BindingStore {
   async close(): Promise<void> {}
 
   #stat(): Stats | undefined {
-    return statSync(this.#path, { throwIfNoEntry: false });
+    return statSync(this.path, { throwIfNoEntry: false });
   }
 
   /** The last verdict, if it still holds for the file as it is now. */
@@ -73,8 +71,8 @@ export class FileStore implements BindingStore {
   }
 
   async #read(stats: Stats | undefined): Promise<void> {
-    const trust = { where: this.#path, keys: await this.#trustedKeys() };
-    if (stats) await withFile(this.#path, 'r', (file) => this.#catchUp(file, trust));
+    const trust = { where: this.path, keys: await this.trustedKeys() };
+    if (stats) await withFile(this.path, 'r', (file) => this.#catchUp(file, trust));
     else await refollowChain([], this.#table.head, trust);
   }
 
@@ -84,8 +82,8 @@ export class FileStore implements BindingStore {
     const prefix = await hashPrefix(file, this.#verified.length);
     const intact = prefix.copy().digest().equals(this.#verified.digest);
     const start = intact ? this.#verified.length : 0;
-    const bytes = await readFrom(file, start, this.#path);
-    const { lines, ends } = splitLines(bytes, this.#path);
+    const bytes = await readFrom(file, start, this.path);
+    const { lines, ends } = splitLines(bytes, this.path);
     const rows = await (intact ? followChain : refollowChain)(lines, head, trust);
 
     const finished = bytes.subarray(0, ends[(intact ? 0 : head.rows) + rows.length - 1] ?? 0);

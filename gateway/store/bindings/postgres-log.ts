@@ -48,15 +48,12 @@ export async function selectLines(database: Queryable, after: number): Promise<s
 /** Rows in the table `rowfence.bindings`. */
 export class PostgresLog implements RowLog {
   readonly where = BINDINGS_TABLE;
-  readonly #url: string;
   #database: Database | undefined;
 
-  constructor(url: string) {
-    this.#url = url;
-  }
+  constructor(private readonly url: string) {}
 
   create(): Promise<string[]> {
-    return migrate(this.#url, BINDINGS_SCHEMA);
+    return migrate(this.url, BINDINGS_SCHEMA);
   }
 
   async read(): Promise<StoredLines> {
@@ -85,7 +82,7 @@ export class PostgresLog implements RowLog {
   }
 
   async #open(): Promise<Database> {
-    this.#database ??= await openDatabase(this.#url, BINDINGS_SCHEMA, COMMAND_TIMEOUT_MS);
+    this.#database ??= await openDatabase(this.url, BINDINGS_SCHEMA, COMMAND_TIMEOUT_MS);
     return this.#database;
   }
 }

@@ -30,7 +30,6 @@ const EMPTY: Glance = { rows: 0, signature: '', edition: null };
 export class PostgresStore implements BindingStore {
   readonly #url: string;
   readonly #maxStaleMs: number;
-  readonly #trustedKeys: () => Promise<NamedKey[]>;
   readonly #table = new GrantTable();
   #database: Database | undefined;
   #closed = false;
@@ -43,10 +42,12 @@ export class PostgresStore implements BindingStore {
   /** Asks the database, in a query that starts after this call and that concurrent callers share. */
   readonly refresh = sharedRun(() => this.#look());
 
-  constructor({ url, maxStaleMs }: { url: string; maxStaleMs: number }, trustedKeys: () => Promise<NamedKey[]>) {
+  constructor(
+    { url, maxStaleMs }: { url: string; maxStaleMs: number },
+    private readonly trustedKeys: () => Promise<NamedKey[]>,
+  ) {
     this.#url = url;
     this.#maxStaleMs = maxStaleMs;
-    this.#trustedKeys = trustedKeys;
   }
 
   async current(): Promise<Grants | Denial> {
@@ -98,7 +99,7 @@ export class PostgresStore implements BindingStore {
     try {
       // Rows that came since the glance are left to the next one, which then finds a plain append.
       const lines = (await selectLines(database, after)).slice(0, glance.rows - after);
-      const trust = { where: BINDINGS_TABLE, keys: await this.#trustedKeys() };
+      const trust = { where: BINDINGS_TABLE, keys: await this.trustedKeys() };
       this.#table.add(await (appended ? followChain : refollowChain)(lines, head, trust));
       return SOUND;
     } catch (error) {

@@ -31,13 +31,10 @@ const CONNECTIONS = 4;
 
 /** A small pool. A connection that fails is dropped, and the next statement makes a new one. */
 export class Database implements Queryable {
-  readonly #pool: Pool;
-  readonly #timeoutMs: number;
-
-  private constructor(pool: Pool, timeoutMs: number) {
-    this.#pool = pool;
-    this.#timeoutMs = timeoutMs;
-  }
+  private constructor(
+    private readonly pool: Pool,
+    private readonly timeoutMs: number,
+  ) {}
 
   /** Loads `pg`, and connects at the first statement. `openDatabase` also checks the schema. */
   static async create(url: string, timeoutMs: number): Promise<Database> {
@@ -61,18 +58,18 @@ export class Database implements Queryable {
   }
 
   query<R extends QueryResultRow>(text: string, values?: readonly unknown[]): Promise<R[]> {
-    return rowsOf<R>(this.#pool, text, values);
+    return rowsOf<R>(this.pool, text, values);
   }
 
   /** Commits if `work` resolves, and otherwise rolls back. */
   async transaction<T>(work: (transaction: Queryable) => Promise<T>): Promise<T> {
-    const client = await translated(() => this.#pool.connect());
+    const client = await translated(() => this.pool.connect());
     const transaction: Queryable = { query: (text, values) => rowsOf(client, text, values) };
     try {
       // Under a stricter default, the snapshot would be taken before a lock is won.
       await transaction.query('BEGIN ISOLATION LEVEL READ COMMITTED');
       // A writer that is suspended or cut off would keep its lock, and so hold up every revocation.
-      await transaction.query(`SET LOCAL idle_in_transaction_session_timeout = ${this.#timeoutMs}`);
+      await transaction.query(`SET LOCAL idle_in_transaction_session_timeout = ${this.timeoutMs}`);
       const result = await work(transaction);
       await transaction.query('COMMIT');
       client.release();
@@ -85,7 +82,7 @@ export class Database implements Queryable {
   }
 
   async close(): Promise<void> {
-    if (!this.#pool.ending) await this.#pool.end();
+    if (!this.pool.ending) await this.pool.end();
   }
 }
 

@@ -25,15 +25,12 @@ interface OpenSegment {
  * failed write, so whatever part of that write was stored is a sound end for it, and nothing has to be repaired.
  */
 export class Chain {
-  readonly #sink: Sink;
   readonly #name = `${new Date().toISOString().replace(/[-:]|\.\d+/g, '')}-${randomBytes(6).toString('hex')}`;
   #segments = 0;
   #open: OpenSegment | undefined;
   #head: Link | undefined;
 
-  constructor(sink: Sink) {
-    this.#sink = sink;
-  }
+  constructor(private readonly sink: Sink) {}
 
   /** Writes rows as one group. Calls must not overlap. */
   async append(group: readonly RowFields[], now = Date.now()): Promise<void> {
@@ -50,7 +47,7 @@ export class Chain {
       head = { segment: segment.name, seq: place.seq, at, hash: stored.row.hash };
     }
     this.#open = undefined;
-    await this.#sink.write(rows);
+    await this.sink.write(rows);
     this.#open = segment;
     this.#head = head;
   }

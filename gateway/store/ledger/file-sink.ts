@@ -13,32 +13,28 @@ export function ledgerFolder(settings: Settings): string {
 
 /** One file a segment. It is opened anew for each group, so that rows never go into a file that was removed. */
 export class FileSink implements Sink {
-  readonly #folder: string;
-
-  constructor(folder: string) {
-    this.#folder = folder;
-  }
+  constructor(private readonly folder: string) {}
 
   async write(rows: readonly StoredRow[]): Promise<void> {
     const first = rows[0]?.row;
     if (!first) return;
-    const path = join(this.#folder, first.segment + SEGMENT_SUFFIX);
+    const path = join(this.folder, first.segment + SEGMENT_SUFFIX);
     const text = rows.map(({ line }) => `${line}\n`).join('');
     if (first.seq === 1) await this.#create(path, text);
     else await appendFile(path, text, { flag: constants.O_WRONLY | constants.O_APPEND, flush: true });
   }
 
   check(): Promise<void> {
-    return access(this.#folder, constants.W_OK);
+    return access(this.folder, constants.W_OK);
   }
 
   async close(): Promise<void> {}
 
   async #create(path: string, text: string): Promise<void> {
     try {
-      if (await mkdir(this.#folder, { recursive: true })) await syncFolder(dirname(this.#folder));
+      if (await mkdir(this.folder, { recursive: true })) await syncFolder(dirname(this.folder));
       await appendFile(path, text, { flag: 'ax', mode: 0o640, flush: true });
-      await syncFolder(this.#folder);
+      await syncFolder(this.folder);
     } catch (error) {
       // On a full disk every probe would otherwise leave an empty file.
       await rm(path, { force: true }).catch(() => {});

@@ -17,12 +17,9 @@ import {
 
 /** The ledger's folder. Each call looks at it anew, so it follows the processes that write there. */
 export class FileStore implements LedgerStore {
-  readonly #folder: string;
   #files = new Map<string, SegmentFile>();
 
-  constructor(folder: string) {
-    this.#folder = folder;
-  }
+  constructor(private readonly folder: string) {}
 
   async find(ref: string): Promise<DenialRow | undefined> {
     const files = this.#list().reverse();
@@ -111,7 +108,7 @@ export class FileStore implements LedgerStore {
   }
 
   #list(): SegmentFile[] {
-    const files = readdirSync(this.#folder)
+    const files = readdirSync(this.folder)
       .filter((name) => name.endsWith(SEGMENT_SUFFIX) && !name.startsWith('.'))
       .sort()
       .map((name) => this.#file(basename(name, SEGMENT_SUFFIX)));
@@ -120,7 +117,7 @@ export class FileStore implements LedgerStore {
   }
 
   #file(segment: string): SegmentFile {
-    const file = this.#files.get(segment) ?? new SegmentFile(segment, join(this.#folder, segment + SEGMENT_SUFFIX));
+    const file = this.#files.get(segment) ?? new SegmentFile(segment, join(this.folder, segment + SEGMENT_SUFFIX));
     file.refresh();
     return file;
   }

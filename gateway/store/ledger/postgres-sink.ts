@@ -44,22 +44,18 @@ export async function insertRows(database: Queryable, rows: readonly StoredRow[]
 
 /** Needs no right on the ledger but INSERT. */
 export class PostgresSink implements Sink {
-  readonly #database: Database;
-
-  constructor(database: Database) {
-    this.#database = database;
-  }
+  constructor(private readonly database: Database) {}
 
   write(rows: readonly StoredRow[]): Promise<void> {
-    return insertRows(this.#database, rows);
+    return insertRows(this.database, rows);
   }
 
   /** An insert of no rows still fails on a standby, and for a role that may not insert. */
   check(): Promise<void> {
-    return insertRows(this.#database, []);
+    return insertRows(this.database, []);
   }
 
   close(): Promise<void> {
-    return this.#database.close();
+    return this.database.close();
   }
 }

@@ -4,11 +4,7 @@ import { type Count, type Filter, type LedgerStore, type Selection, type StoredL
 
 /** The ledger's table. Everything but `remove` needs only SELECT. */
 export class PostgresStore implements LedgerStore {
-  readonly #database: Database;
-
-  constructor(database: Database) {
-    this.#database = database;
-  }
+  constructor(private readonly database: Database) {}
 
   async find(ref: string): Promise<DenialRow | undefined> {
     const rows = await this.#rows('SELECT line FROM rowfence.ledger WHERE ref = $1 ORDER BY at', [ref]);
@@ -37,7 +33,7 @@ export class PostgresStore implements LedgerStore {
   counts(filter: Filter, bucketMs: number): Promise<Count[]> {
     const { conditions, values, bind } = where(filter);
     const bucket = `date_bin(${bind(`${bucketMs} milliseconds`)}::interval, at, 'epoch')`;
-    return this.#database.query<Count>(
+    return this.database.query<Count>(
       `SELECT ${epochMs(bucket)} AS at, cause, count(*)::integer FROM rowfence.ledger
        WHERE cause IS NOT NULL AND ${conditions.join(' AND ')} GROUP BY ${bucket}, cause ORDER BY 1, 2`,
       values,
@@ -45,7 +41,7 @@ export class PostgresStore implements LedgerStore {
   }
 
   async names(column: 'tenant' | 'tool', limit: number): Promise<string[]> {
-    const rows = await this.#database.query<{ name: string }>(
+    const rows = await this.database.query<{ name: string }>(
       `SELECT ${column} AS name FROM rowfence.ledger WHERE ${column} IS NOT NULL
        GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT $1`,
       [limit],
@@ -54,7 +50,7 @@ export class PostgresStore implements LedgerStore {
   }
 
   async lastRows(since: number): Promise<Map<string, number>> {
-    const rows = await this.#database.query<{ segment: string; seq: number }>(
+    const rows = await this.database.query<{ segment: string; seq: number }>(
       'SELECT segment, max(seq) AS seq FROM rowfence.ledger WHERE at >= $1 GROUP BY segment',
       [new Date(since)],
     );
@@ -62,13 +58,13 @@ export class PostgresStore implements LedgerStore {
   }
 
   segments(): Promise<{ name: string; lastAt: number }[]> {
-    return this.#database.query(
+    return this.database.query(
       `SELECT segment AS name, ${epochMs('max(at)')} AS "lastAt" FROM rowfence.ledger GROUP BY 1 ORDER BY 1`,
     );
   }
 
   async lines(segment: string): Promise<StoredLine[]> {
-    const rows = await this.#database.query<{ line: string; at: number }>(
+    const rows = await this.database.query<{ line: string; at: number }>(
       `SELECT segment, seq, ${epochMs('at')} AS at, kind, ref, cause, tenant, tool, line
        FROM rowfence.ledger WHERE segment = $1 ORDER BY seq`,
       [segment],
@@ -77,15 +73,15 @@ export class PostgresStore implements LedgerStore {
   }
 
   async remove(segment: string): Promise<void> {
-    await this.#database.query('DELETE FROM rowfence.ledger WHERE segment = $1', [segment]);
+    await this.database.query('DELETE FROM rowfence.ledger WHERE segment = $1', [segment]);
   }
 
   close(): Promise<void> {
-    return this.#database.close();
+    return this.database.close();
   }
 
   async #rows(text: string, values: readonly unknown[]): Promise<Row[]> {
-    const found = await this.#database.query<{ line: string }>(text, values);
+    const found = await this.database.query<{ line: string }>(text, values);
     return found.flatMap(({ line }) => parseRow(line) ?? []);
   }
 }

@@ -14,22 +14,18 @@ const tailCursor = z.object({ since: z.int(), seen: z.array(z.tuple([z.string(),
 
 /** Searches the ledger and cannot change it. Keep one open: on files it keeps an index. Cursors are URL-safe. */
 export class LedgerReader {
-  readonly #store: LedgerStore;
-
-  constructor(store: LedgerStore) {
-    this.#store = store;
-  }
+  constructor(private readonly store: LedgerStore) {}
 
   /** The row of a ref, given alone or inside a pasted denial. */
   async find(pasted: string): Promise<DenialRow | undefined> {
     const ref = refIn(pasted);
-    return ref === undefined ? undefined : this.#store.find(ref);
+    return ref === undefined ? undefined : this.store.find(ref);
   }
 
   /** Rows, newest first. While there are older ones, `next` is the cursor that gives them. */
   async page(filter: Filter, limit: number, cursor?: string): Promise<{ rows: Row[]; next: string | undefined }> {
     const olderThan = cursor === undefined ? undefined : decode(cursor, pageCursor);
-    const rows = await this.#store.select({ ...asStored(filter), limit: limit + 1, olderThan });
+    const rows = await this.store.select({ ...asStored(filter), limit: limit + 1, olderThan });
     const last = rows.length > limit ? rows[limit - 1] : undefined;
     return {
       rows: rows.slice(0, limit),
@@ -39,14 +35,14 @@ export class LedgerReader {
 
   /** Denials by cause in buckets of a whole number of milliseconds, oldest first. Empty buckets are left out. */
   counts(filter: Filter, bucketMs: number): Promise<Count[]> {
-    return this.#store.counts(asStored(filter), bucketMs);
+    return this.store.counts(asStored(filter), bucketMs);
   }
 
   /** The tenants and the tools that occur, most frequent first, and at most 500 of each. */
   async names(): Promise<{ tenants: string[]; tools: string[] }> {
     return {
-      tenants: await this.#store.names('tenant', MOST_NAMES),
-      tools: await this.#store.names('tool', MOST_NAMES),
+      tenants: await this.store.names('tenant', MOST_NAMES),
+      tools: await this.store.names('tool', MOST_NAMES),
     };
   }
 
@@ -58,16 +54,16 @@ export class LedgerReader {
   async newer(filter: Filter, limit: number, cursor?: string): Promise<{ rows: Row[]; cursor: string }> {
     const since = Date.now() - LATE_MS;
     if (cursor === undefined)
-      return { rows: [], cursor: encode({ since, seen: [...(await this.#store.lastRows(since))] }) };
+      return { rows: [], cursor: encode({ since, seen: [...(await this.store.lastRows(since))] }) };
     const before = decode(cursor, tailCursor);
     const seen = new Map(before.seen);
-    const lastRows = [...(await this.#store.lastRows(before.since))];
+    const lastRows = [...(await this.store.lastRows(before.since))];
     const spans = lastRows
       .map(([segment, last]) => ({ segment, after: seen.get(segment) ?? 0, last }))
       .filter(({ after, last }) => last > after);
     const recent = { ...asStored(filter), since: Math.max(before.since, filter.since ?? 0) };
     return {
-      rows: await this.#store.select({ ...recent, limit, spans }),
+      rows: await this.store.select({ ...recent, limit, spans }),
       cursor: encode({ since: Math.max(since, before.since), seen: lastRows }),
     };
   }

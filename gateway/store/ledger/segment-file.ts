@@ -32,16 +32,14 @@ class Index {
 
 /** Reads one segment's file, which may be growing. Its index is built at the first search, then only extended. */
 export class SegmentFile {
-  readonly name: string;
-  readonly path: string;
   #seen = { ino: 0, size: 0, mtimeMs: 0 };
   #index = new Index();
   #last: { readonly at: number; readonly seq: number } | undefined;
 
-  constructor(name: string, path: string) {
-    this.name = name;
-    this.path = path;
-  }
+  constructor(
+    readonly name: string,
+    readonly path: string,
+  ) {}
 
   get size(): number {
     return this.#seen.size;

@@ -18,9 +18,7 @@ interface Outage {
 
 /** Syncs rows in groups, one group at a time, and sends them to stderr while the store is unwritable. */
 export class LedgerWriter implements Ledger {
-  readonly #sink: Sink;
   readonly #chain: Chain;
-  readonly #report: Report;
   readonly #cap = new AnonymousCap();
   readonly #timer = setInterval(() => this.#tick(), PROBE_EVERY_MS).unref();
   #waiting: { readonly fields: RowFields; readonly done: () => void }[] = [];
@@ -30,10 +28,11 @@ export class LedgerWriter implements Ledger {
   #outage: Outage | undefined;
   #closed = false;
 
-  constructor(sink: Sink, report: Report) {
-    this.#sink = sink;
+  constructor(
+    private readonly sink: Sink,
+    private readonly report: Report,
+  ) {
     this.#chain = new Chain(sink);
-    this.#report = report;
   }
 
   async append(entry: LedgerEntry): Promise<void> {
@@ -50,7 +49,7 @@ export class LedgerWriter implements Ledger {
     this.#summarize();
     while (this.#working) await this.#working;
     this.#closed = true;
-    if (!this.#storeIsBusy) await this.#sink.close();
+    if (!this.#storeIsBusy) await this.sink.close();
   }
 
   async #add(fields: RowFields): Promise<void> {
@@ -91,13 +90,13 @@ export class LedgerWriter implements Ledger {
   async #probe(): Promise<void> {
     const outage = this.#outage;
     if (!outage) {
-      await this.#attempt(() => this.#sink.check());
+      await this.#attempt(() => this.sink.check());
       return;
     }
     const record = { kind: 'outage', ...outage } as const;
     if (!(await this.#attempt(() => this.#chain.append([record])))) return;
     this.#outage = undefined;
-    this.#report('ledger writable again', { since: outage.since, rows_on_stderr: outage.count });
+    this.report('ledger writable again', { since: outage.since, rows_on_stderr: outage.count });
     const divertedMeanwhile = outage.count - record.count;
     if (divertedMeanwhile > 0) void this.#add({ ...record, count: divertedMeanwhile });
   }
@@ -113,7 +112,7 @@ export class LedgerWriter implements Ledger {
       return true;
     } catch (error) {
       const reason = clip((error as Error).message);
-      if (!this.#outage) this.#report('ledger unwritable', { reason });
+      if (!this.#outage) this.report('ledger unwritable', { reason });
       this.#outage ??= { since: new Date().toISOString(), count: 0, reason };
       this.#outage.reason = reason;
       return false;
@@ -122,6 +121,6 @@ export class LedgerWriter implements Ledger {
 
   #divert(fields: RowFields): void {
     if (this.#outage) this.#outage.count += 1;
-    this.#report('ledger row not stored', { row: { v: FORMAT, at: new Date().toISOString(), ...fields } });
+    this.report('ledger row not stored', { row: { v: FORMAT, at: new Date().toISOString(), ...fields } });
   }
 }

@@ -77,11 +77,11 @@ export function entranceUrl(host: string, port: number, key: string): string {
 
 /** A request that the console will not serve. Its message is for the operator. */
 export class Refusal extends Error {
-  readonly status: number;
-
-  constructor(status: number, message: string) {
+  constructor(
+    readonly status: number,
+    message: string,
+  ) {
     super(message);
-    this.status = status;
   }
 }
 

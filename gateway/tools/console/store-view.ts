@@ -18,21 +18,19 @@ export interface Snapshot {
 
 /** The store as `serve` sees it, and the rows behind that, which are read again only after a change. */
 export class StoreView {
-  readonly #settings: Settings;
-  readonly #store: BindingStore;
   #last: { readonly version: number; readonly snapshot: Snapshot } | undefined;
 
-  constructor(settings: Settings, store: BindingStore) {
-    this.#settings = settings;
-    this.#store = store;
-  }
+  constructor(
+    private readonly settings: Settings,
+    private readonly store: BindingStore,
+  ) {}
 
   async now(): Promise<Snapshot> {
-    const grants = await this.#store.current();
+    const grants = await this.store.current();
     if (grants instanceof Denial) throw new Refusal(503, `${grants.detail.reason}\n${adviceFor(grants.cause)}`);
     const { version } = grants;
     if (this.#last?.version !== version) {
-      const rows = await readRows(this.#settings);
+      const rows = await readRows(this.settings);
       this.#last = { version, snapshot: { grants, rows, inForce: rowsInForce(rows) } };
     }
     return this.#last.snapshot;

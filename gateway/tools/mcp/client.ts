@@ -39,15 +39,15 @@ export interface Response extends Reply {
 /** A client for the operator's commands. A server may tie a session to the slice that opened it, so open one for each. */
 export class McpClient {
   readonly #session: McpSession;
-  readonly #settings: Settings;
-  readonly #path: string;
   readonly #told: Promise<unknown>[] = [];
   #isStateless = false;
   #lastId = 0;
 
-  private constructor(settings: Settings, path: string, send: Send) {
-    this.#settings = settings;
-    this.#path = path;
+  private constructor(
+    private readonly settings: Settings,
+    private readonly path: string,
+    send: Send,
+  ) {
     this.#session = new McpSession(send, { onMessage: (message) => this.#answer(message) });
   }
 
@@ -83,7 +83,7 @@ export class McpClient {
       }
     }
     const message = Json.of({ jsonrpc: '2.0', id: ++this.#lastId, method }).with(['params'], params);
-    const late = AbortSignal.timeout(this.#settings.limits.upstreamTimeoutMs + SLACK_MS);
+    const late = AbortSignal.timeout(this.settings.limits.upstreamTimeoutMs + SLACK_MS);
     const reply = await this.#session.post(message, Buffer.from(message.raw), () => true, late);
     await Promise.all(this.#told.splice(0));
     const json = messageIn(reply.body);
@@ -148,7 +148,7 @@ export class McpClient {
   }
 
   #error(reason: string): McpFailure {
-    return new McpFailure(printable(`the MCP server at ${this.#settings.upstream.url}${this.#path}: ${reason}`));
+    return new McpFailure(printable(`the MCP server at ${this.settings.upstream.url}${this.path}: ${reason}`));
   }
 }
 

@@ -38,13 +38,11 @@ export class McpSession {
   /** The session and the revision, once they are agreed. */
   agreed: Headers = {};
   readonly inputSchemas = new Map<string | undefined, Json | undefined>();
-  readonly #send: Send;
-  readonly #peer: Peer;
 
-  constructor(send: Send, peer: Peer) {
-    this.#send = send;
-    this.#peer = peer;
-  }
+  constructor(
+    private readonly send: Send,
+    private readonly peer: Peer,
+  ) {}
 
   /** Sends a message. For a request, it follows the stream until the response has come or `signal` fires. */
   async post(json: Json | undefined, bytes: Buffer, onResponse?: OnResponse, signal?: AbortSignal): Promise<Reply> {
@@ -101,14 +99,14 @@ export class McpSession {
       // Bytes that are not JSON have no place in MCP.
       if (!verdict.body || verdict.kind === 'chunk' || (verdict.kind === 'event' && verdict.body.length === 0)) return;
       const message = verdict.kind === 'event' ? messageIn(verdict.body) : undefined;
-      if (message?.get('method')) return this.#peer.onMessage(message);
+      if (message?.get('method')) return this.peer.onMessage(message);
       if (message && !message.get('id') && !message.get('error')) return;
       body = verdict.body;
       return onResponse?.(body, status);
     };
-    const exchanged = await this.#send(
+    const exchanged = await this.send(
       { method, headers, body: bytes },
-      { onVerdict, drained: this.#peer.drained, signal },
+      { onVerdict, drained: this.peer.drained, signal },
     );
     return { ...exchanged, body, session, lastEventId, retryMs };
   }

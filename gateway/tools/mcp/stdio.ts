@@ -15,7 +15,6 @@ const INITIALIZED = Json.of({ jsonrpc: '2.0', method: 'notifications/initialized
 export class StdioBridge {
   readonly #session: McpSession;
   readonly #maxDepth: number;
-  readonly #output: Writable;
   /** The client's `initialize`, to start a session with again. */
   #handshake: [Json, Buffer] | undefined;
   #restarting: Promise<void> | undefined;
@@ -24,9 +23,11 @@ export class StdioBridge {
   readonly #running = new Set<Promise<void>>();
   readonly #closing = new AbortController();
 
-  constructor(gateway: LocalGateway, output: Writable) {
+  constructor(
+    gateway: LocalGateway,
+    private readonly output: Writable,
+  ) {
     this.#maxDepth = gateway.rulebook.maxDepth;
-    this.#output = output;
     this.#session = new McpSession(through(gateway), {
       onMessage: (message) => this.#print(message.raw),
       drained: () => (output.writableNeedDrain ? once(output, 'drain').then(() => {}) : undefined),
@@ -87,7 +88,7 @@ export class StdioBridge {
   }
 
   #print(message: string): void {
-    this.#output.write(`${message.replace(/[\r\n]/g, ' ')}\n`);
+    this.output.write(`${message.replace(/[\r\n]/g, ' ')}\n`);
   }
 
   #track(work: Promise<void>): void {
