@@ -15,22 +15,23 @@ export class Cursor {
   end: number | undefined;
   /** Just past the container, once it has been read. */
   after = 0;
-  readonly #text: string;
   readonly #close: number;
   readonly #isObject: boolean;
   #index = -1;
   #keyEnd = 0;
   #keyIsEscaped = false;
 
-  constructor(text: string, open: number) {
-    this.#text = text;
+  constructor(
+    private readonly text: string,
+    open: number,
+  ) {
     this.#isObject = text.charCodeAt(open) === OPEN_BRACE;
     this.#close = text.charCodeAt(open) + 2;
     this.end = open + 1;
   }
 
   next(): boolean {
-    const text = this.#text;
+    const text = this.text;
     let at = pastSpace(text, this.skip());
     if (text.charCodeAt(at) === this.#close) {
       this.after = at + 1;
@@ -53,7 +54,7 @@ export class Cursor {
 
   /** Gives the end of the value. */
   skip(): number {
-    this.end ??= pastValue(this.#text, this.start);
+    this.end ??= pastValue(this.text, this.start);
     return this.end;
   }
 
@@ -61,13 +62,13 @@ export class Cursor {
   is(step: string): boolean {
     if (step === '*') return true;
     if (!this.#isObject) return step === String(this.#index);
-    if (this.#keyIsEscaped) return JSON.parse(this.#text.slice(this.from, this.#keyEnd)) === step;
-    return this.#keyEnd - this.from - 2 === step.length && this.#text.startsWith(step, this.from + 1);
+    if (this.#keyIsEscaped) return JSON.parse(this.text.slice(this.from, this.#keyEnd)) === step;
+    return this.#keyEnd - this.from - 2 === step.length && this.text.startsWith(step, this.from + 1);
   }
 
   #past(code: number, at: number): number {
-    if (this.#text.charCodeAt(at) !== code) throw new SyntaxError();
-    return pastSpace(this.#text, at + 1);
+    if (this.text.charCodeAt(at) !== code) throw new SyntaxError();
+    return pastSpace(this.text, at + 1);
   }
 }
 

@@ -58,13 +58,10 @@ export async function narrowRows(
 
 /** A text, with the changes that one pass from its start to its end has made so far. */
 class Draft {
-  readonly text: string;
   readonly #parts: string[] = [];
   #copied = 0;
 
-  constructor(text: string) {
-    this.text = text;
-  }
+  constructor(readonly text: string) {}
 
   replace(start: number, end: number, replacement = ''): void {
     this.#parts.push(this.text.slice(this.#copied, start) + replacement);
@@ -82,13 +79,14 @@ type Action = (draft: Draft, start: number) => Promise<number> | number;
 class Rows {
   readonly violations: Denial[] = [];
   dropped = 0;
-  readonly #rules: readonly Each[];
   readonly #covers: (name: string) => boolean;
   #count = 0;
   #turnStart = performance.now();
 
-  constructor(rules: readonly Each[], slice: Slice) {
-    this.#rules = rules;
+  constructor(
+    private readonly rules: readonly Each[],
+    slice: Slice,
+  ) {
     this.#covers = (name) => slice.covers(name, 'read');
   }
 
@@ -124,7 +122,7 @@ class Rows {
   async payload(text: string, mayBeEmpty: boolean): Promise<string> {
     if (!mayBeEmpty && pastBlanks(text, 0) === text.length) this.#report('rows-not-found', { reason: 'it is empty' });
     let narrowed = text;
-    for (const rule of this.#rules) {
+    for (const rule of this.rules) {
       const isList = rule.row.at(-1) === '*';
       const onMissing = () => this.#report('rows-not-found', { path: pointerOf(rule.row), reason: 'it is not there' });
       const action: Action = isList
