@@ -1,0 +1,51 @@
+# The MCP filesystem server, started once on /data, behind a bridge from stdio to Streamable HTTP. Tested against
+# @modelcontextprotocol/server-filesystem 2026.8.31.
+# Test it with: rowfence policy test policies/filesystem.yaml policies/filesystem.cases.yaml
+#
+# A stream is a folder directly under /data. Callers give absolute paths. The gateway withholds a client's roots, which
+# would replace the server's folder for every tenant: never set `mcp.roots: allow` here.
+#
+# What it cannot fence:
+# - Links. The server follows one from /data/alpha to /data/beta. No tool makes links, so let nothing else make them.
+# - Disk space and load.
+#
+# It refuses to write JSON that has a `path` key with any value but an own path, since arguments are read to any depth.
+#
+# Left out, and so denied: relative paths, "~", dot segments, list_allowed_directories and the deprecated read_file.
+version: 1
+classes: [files]
+
+# Answers are the tenant's own files, in which no key names a stream.
+watch: []
+
+# The server takes equivalent Unicode spellings for one folder, and some file systems ignore letter case.
+slice: { pattern: "^[a-z0-9][a-z0-9_-]*$" }
+
+tools:
+  read_text_file:
+    classes: [files]
+    rows: arguments
+    watch: &path [{ key: path, like: "/data/{name}/*", in: arguments }]
+    accepts: [path, head, tail]
+  read_media_file: &plain { classes: [files], rows: arguments, watch: *path, accepts: [path] }
+  get_file_info: *plain
+  list_directory: *plain
+  list_directory_with_sizes: { classes: [files], rows: arguments, watch: *path, accepts: [path, sortBy] }
+  directory_tree: { classes: [files], rows: arguments, watch: *path, accepts: [path, excludePatterns] }
+  search_files: { classes: [files], rows: arguments, watch: *path, accepts: [path, pattern, excludePatterns] }
+  read_multiple_files:
+    classes: [files]
+    rows: arguments
+    watch: [{ key: paths, like: "/data/{name}/*", in: arguments }]
+    accepts: [paths]
+
+  write_file: { classes: [files], needs: write, watch: *path, accepts: [path, content] }
+  edit_file: { classes: [files], needs: write, watch: *path, accepts: [path, edits, dryRun] }
+  create_directory: { classes: [files], needs: write, watch: *path, accepts: [path] }
+  move_file:
+    classes: [files]
+    needs: write
+    watch:
+      - { key: source, like: "/data/{name}/*", in: arguments }
+      - { key: destination, like: "/data/{name}/*", in: arguments }
+    accepts: [source, destination]
