@@ -6,7 +6,6 @@
 # What it cannot fence:
 # - Ids count up across tenants, so they show how many rows the others have. The highest is used again once deleted.
 # - Any DELETE makes json-server remove every row, of any tenant, whose parent is already gone.
-# - A comment posted as a list is stored with no `invoiceId`. Everyone sees it for as long as no comment has one.
 #
 # Left out, and so denied: /db, PUT, the list of all comments, `_embed` and `_expand` (they join other rows), `*_like`
 # (it runs the caller's regular expression), and choosing a new row's `id`.
@@ -52,6 +51,7 @@ tools:
     classes: [invoices]
     needs: write
     routes: ["POST /comments"]
+    body: object # the server would store a list as one comment, of no invoice
     owner: { get: "/invoices/{invoiceId}", at: /org }
     accepts: [body]
   comment_change:

@@ -100,7 +100,10 @@ const toolKeys = z.strictObject({
   opaque: z.enum(['allow', 'deny']).optional().describe('Whether a redirect or a body that is not JSON may pass.'),
   owner: oneOrMore(owner).optional().describe('Ask the upstream whose row it is, before the call.'),
   inject: z.union([sought, injection]).optional().describe('Also pass the slice in this argument.'),
-  body: z.enum(['json', 'form']).optional().describe("What a route's body is. Default: json."),
+  body: z
+    .enum(['json', 'object', 'form'])
+    .optional()
+    .describe("What a route's body is: any JSON (the default), one JSON object, or a form."),
 });
 
 function rules<T extends Parameters<typeof checkFences>[0] & { rows?: string; require: string[] }>(rule: z.ZodType<T>) {

@@ -6,7 +6,7 @@ import { branchesOver, isName } from '../../core/access/names.ts';
 import type { Policy, Rule } from '../../core/policy/policy.ts';
 import { readArguments } from '../../tools/probe/arguments.ts';
 import { probe } from '../../tools/probe/probe.ts';
-import { reportRows, summaryLines } from '../../tools/probe/result.ts';
+import { reportRows, summaryLines } from '../../tools/probe/report.ts';
 import { configOption, jsonOption, repeated, withExample } from '../options.ts';
 import { printable, printJson, printTable } from '../output.ts';
 
@@ -18,6 +18,7 @@ interface Flags {
   readonly tool?: string[];
   readonly arguments?: string;
   readonly timeout: number;
+  readonly cross?: boolean;
   readonly json?: boolean;
 }
 
@@ -28,11 +29,12 @@ export function register(program: Command): void {
     .requiredOption('--stream <name>', 'a stream or branch that has data; give two or more', repeated)
     .option('--tool <name>', 'only this tool (repeatable)', repeated)
     .option('--arguments <file>', 'YAML that maps tools to their arguments; "{stream}" stands for the caller\'s stream')
+    .option('--cross', "also try the read tools with ids from one stream's answers as the others")
     .option('--timeout <seconds>', 'how long to wait for each answer', seconds, 30)
     .addOption(configOption())
     .addOption(jsonOption())
     .action(run);
-  withExample(command, 'rowfence probe --stream alpha --stream beta --arguments probe.yaml');
+  withExample(command, 'rowfence probe --stream alpha --stream beta --cross --arguments probe.yaml');
 }
 
 async function run(flags: Flags): Promise<void> {
@@ -45,6 +47,7 @@ async function run(flags: Flags): Promise<void> {
     streams: flags.stream,
     tools: chosenTools(policy, flags.tool),
     given: flags.arguments === undefined ? new Map() : readArguments(flags.arguments, policy),
+    cross: flags.cross === true,
     onProgress: (line) => console.error(printable(line)),
   });
   if (flags.json) {

@@ -35,7 +35,7 @@ export async function narrowRows(
   chunks: readonly Buffer[],
   payloads: Payloads,
   rules: readonly Each[],
-  slice: Slice,
+  slice: Pick<Slice, 'covers'>,
 ): Promise<Narrowed> {
   const bytes = Buffer.concat(chunks);
   if (!isUtf8(bytes)) throw new Denial('response-unreadable', { reason: 'The JSON is not valid UTF-8.' });
@@ -85,7 +85,7 @@ class Rows {
 
   constructor(
     private readonly rules: readonly Each[],
-    slice: Slice,
+    slice: Pick<Slice, 'covers'>,
   ) {
     this.#covers = (name) => slice.covers(name, 'read');
   }

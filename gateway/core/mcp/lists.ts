@@ -77,7 +77,8 @@ function byName(kind: Rule['kind'], nameKey: string): List['show'] {
     const uses = rulebook.named(kind, entry.get(nameKey)?.string ?? '').map(({ rule }) => ({ rule, waived: [] }));
     const [use] = uses;
     if (!use || admit(rulebook, principal, { uses, named: [] }) instanceof Denial) return undefined;
-    const takes = (name: string | undefined) => uses.every(({ rule }) => isAccepted(rule, name ?? ''));
+    const takes = (name: string | undefined) =>
+      uses.every(({ rule }) => isAccepted(rule, name ?? '', rulebook.parametersOf(rule)));
     return entry.map((value, key) => {
       // A prompt lists its arguments by name.
       if (key === 'arguments' && value.isArray)

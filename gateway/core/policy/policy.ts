@@ -56,7 +56,7 @@ export interface Rule {
   /** Templates such as `{owner}/{repo}`. */
   readonly require: readonly string[];
   readonly arguments: AllowedValues;
-  readonly body: 'json' | 'form';
+  readonly body: 'json' | 'object' | 'form';
 }
 
 /** A JSON Pointer, unescaped. `*` is any one step, and a string of embedded JSON adds none. */

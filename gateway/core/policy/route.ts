@@ -9,7 +9,8 @@ export interface Route {
   readonly text: string;
   readonly method: string;
   readonly path: string;
-  /** The parameters that take one segment. */
+  readonly parameters: readonly string[];
+  /** Those that take one segment. */
   readonly segments: readonly string[];
   /** Matches the path exactly as the policy spells it. */
   readonly match: Matcher;
@@ -31,11 +32,14 @@ export function compileRoute(text: string): Route | { readonly problem: string }
   if (decoded(path) === undefined) return { problem: 'it holds a bad percent escape: write "%" as "%25"' };
   try {
     const exact = matcher(path, { sensitive: true, trailing: false, encodePath: asSent });
-    const segments = pathToRegexp(path).keys.flatMap(({ type, name }) => (type === 'param' ? name : []));
+    const { keys } = pathToRegexp(path);
+    const parameters = keys.map(({ name }) => name);
+    const segments = keys.flatMap(({ type, name }) => (type === 'param' ? name : []));
     return {
       text,
       method,
       path,
+      parameters,
       segments,
       match: exact,
       matchLoosely: firstLooseMatch(readingsOf(path).flatMap(looseMatchers)),

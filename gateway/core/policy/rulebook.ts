@@ -20,6 +20,7 @@ export class Rulebook {
   /** Every header that carries a slice under some rule, with `_` read as `-`, as CGI-style servers do. */
   readonly sliceHeaders: ReadonlySet<string>;
   readonly #allowlist: HeaderAllowlist;
+  readonly #parameters = new Map<Rule, readonly string[]>();
   readonly #namesakes = new Map<Rule, Rule[]>();
   readonly #byKind: Record<Rule['kind'], ReadonlyMap<string, Rule>>;
   readonly #resources: PathTree<Policy['resources'][number]>;
@@ -32,6 +33,8 @@ export class Rulebook {
     forwardHeaders: readonly string[] = [],
   ) {
     this.#allowlist = new HeaderAllowlist(forwardHeaders);
+    for (const { route, rule } of policy.routes)
+      this.#parameters.set(rule, [...this.parametersOf(rule), ...route.parameters]);
     this.watchlists = new Watchlists(policy);
     const resources = new Map(policy.resources.map(({ rule }) => [rule.name, rule]));
     this.#byKind = { tool: policy.tools, prompt: policy.prompts, resource: resources };
@@ -51,6 +54,11 @@ export class Rulebook {
   /** The headers that may cross the gateway. */
   crossing(list: Parameters<HeaderAllowlist['pick']>[0], received: ReceivedHeaders): Headers {
     return this.#allowlist.pick(list, received, this.sliceHeaders);
+  }
+
+  /** The parameters of a tool's routes. */
+  parametersOf(rule: Rule): readonly string[] {
+    return this.#parameters.get(rule) ?? [];
   }
 
   /** A rule by the name it has in the policy. */

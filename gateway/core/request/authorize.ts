@@ -19,6 +19,8 @@ export interface Input {
   readonly targets: readonly Target[];
   readonly arguments: readonly Argument[];
   readonly carrier: Carrier;
+  /** Its path gives the parameters. Otherwise a tool's arguments do. */
+  readonly isRoute?: boolean;
   /** What else a server might read as an argument. Its owners are looked up too. */
   readonly beside?: readonly Argument[];
 }
@@ -74,7 +76,7 @@ function decide(rulebook: Rulebook, principal: Principal, input: Input): Decisio
       missingClass(principal, rule.classes) ??
       emptySlice(principal, rule) ??
       slashInSegment(rulebook, use, parameters) ??
-      unaccepted(rule, input.arguments) ??
+      unaccepted(rule, input.arguments, input.isRoute ? [] : rulebook.parametersOf(rule)) ??
       checkArguments(rulebook, principal, use, all);
     for (const name of allowed(names)) named.add(name);
 

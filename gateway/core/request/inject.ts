@@ -9,6 +9,8 @@ import { spellSlice } from './slice-spelling.ts';
 /** Where a call's arguments mainly are, and so where an injected one goes. */
 export type Carrier = 'json' | 'form' | 'query';
 
+/** Each is parsed, and grows. */
+const MAX_FILTERS = 100;
 const PLAIN_INTEGER = /^(?:0|-?[1-9]\d*)$/;
 
 /** One rule's `inject`, for one call. */
@@ -66,16 +68,21 @@ function rewritten(
   { rule: { filter, injectAs }, name, held, carrier }: Injection,
 ): Argument[] {
   const isTemplate = filter !== undefined && 'with' in filter;
+  const label = filter && 'promql' in filter ? filter.promql : '';
   if ((isTemplate && carrier !== 'json') || own.some(({ place, pair }) => place === 'path' || (isTemplate && pair))) {
     throw new Denial('filter-not-sendable', { key: name, reason: 'it is in a place where it cannot be rewritten' });
   }
+  if (own.reduce((count, { value }) => count + Math.max(1, isTemplate ? 1 : value.items.length), 0) > MAX_FILTERS) {
+    throw new Denial('filter-not-sendable', { key: name, reason: `it occurs more than ${MAX_FILTERS} times` });
+  }
   function rewrite(given: Json | undefined): Json {
     if (isTemplate) return filled(Json.ofChecked(filter.with), given, namesFor(filter.with, held, injectAs)) as Json;
-    if (given?.isArray) return given.items.length > 0 ? given.map(rewrite) : Json.array([rewrite(undefined)]);
+    if (!given?.isArray) return restricted(given);
+    return given.items.length > 0 ? given.map(restricted) : Json.array([restricted(undefined)]);
+  }
+  function restricted(given: Json | undefined): Json {
     const query =
-      given && given.string === undefined
-        ? { problem: 'it is not text' }
-        : restrictPromql(given?.string, filter?.promql ?? '', held);
+      given && given.string === undefined ? { problem: 'it is not text' } : restrictPromql(given?.string, label, held);
     if (typeof query === 'string') return Json.of(query);
     throw new Rejection(400, `"${name}" is not PromQL that can be restricted: ${query.problem}.`);
   }

@@ -12,9 +12,12 @@ import { type Argument, jsonArguments, keysOf, pairArguments } from './arguments
 import { authorize, type Input, inputOf } from './authorize.ts';
 import { bodyText, jsonBody, type Request, refuseBody } from './request.ts';
 
-export const BODY_TYPES = { json: JSON_TYPE, form: 'application/x-www-form-urlencoded' };
+export const BODY_TYPES = { json: JSON_TYPE, object: JSON_TYPE, form: 'application/x-www-form-urlencoded' };
 /** Express, PHP and Django read no more of a query or form. */
 const MAX_PAIRS = 1000;
+/** An injected parameter comes first, so only a server that drops them all loses it. Go does, past 10,000 or 10 MiB. */
+const MAX_PAIRS_AFTER_FILTER = 10_000;
+const MAX_FORM_BYTES = 8 * 1024 * 1024;
 const WITH_BODY = new Set(['POST', 'PUT', 'PATCH']);
 
 /** Reads a request for a JSON API. */
@@ -41,13 +44,15 @@ export function routeCall(rulebook: Rulebook, request: Request): Call {
 export function readInput(request: Request, targets: readonly Target[], maxDepth: number): Input {
   const { method, query, body } = request;
   refuseBody(request);
-  const kinds = [...new Set(targets.map(({ rule }) => rule.body))];
+  const kinds = [...new Set(targets.map(({ rule }) => (rule.body === 'form' ? 'form' : 'json')))];
   const read = (kind: 'json' | 'form') =>
     kind === 'json'
       ? jsonArguments(jsonBody(request, maxDepth))
       : readPairs(bodyText(request, BODY_TYPES.form), 'body');
   const carrier = WITH_BODY.has(method) ? (kinds[0] ?? 'json') : 'query';
   const inBody = body.length > 0 ? kinds.flatMap(read) : [];
+  const wantsObject = carrier !== 'query' && targets.some(({ rule }) => rule.body === 'object');
+  if (wantsObject && !/^\s*\{/.test(body.toString())) throw new Rejection(400, 'Send one JSON object as the body.');
   const asidePlace = carrier === 'query' ? 'body' : body.length > 0 && 'query';
   const all = [...readPairs(query ?? '', 'query'), ...inBody].map((each) =>
     each.place === asidePlace ? { ...each, aside: true } : each,
@@ -55,7 +60,7 @@ export function readInput(request: Request, targets: readonly Target[], maxDepth
   if (all.some((argument) => keysOf(argument)[0] === '_method')) {
     throw new Rejection(400, 'Some servers take "_method" for the method. Use the method itself.');
   }
-  return { targets, arguments: all, carrier };
+  return { targets, arguments: all, carrier, isRoute: true };
 }
 
 /** The request to send: the caller's own bytes, but for the part into which an argument was injected. */
@@ -76,15 +81,23 @@ function writeInput(
     kind === 'form' ? pairs(inBody) : inBody && Json.object(inBody.map((each) => [each.name, each.value])).raw;
   const sentBody = newBody ?? (body.length > 0 ? body : undefined);
   const form = kind === 'form' ? sentBody?.toString() : undefined;
-  if ([newQuery, form].some(isLong) && input.targets.some(({ rule }) => goesByArguments(rule))) {
-    throw new Denial('argument-not-allowed', { reason: `servers drop the parameters past their ${MAX_PAIRS}th` });
-  }
+  for (const text of [newQuery, form]) if (text) requireReadWhole(text, input.targets);
   if (sentBody !== undefined) headers['content-type'] = BODY_TYPES[kind];
   return { method, path: newQuery === undefined ? path : `${path}?${newQuery}`, headers, body: sentBody };
 }
 
-function isLong(pairs = ''): boolean {
-  return pairs.length >= MAX_PAIRS && pairs.split('&', MAX_PAIRS + 1).length > MAX_PAIRS;
+/** A server that drops a part of a query or form, or all of it, could drop what the call was allowed on. */
+function requireReadWhole(text: string, targets: readonly Target[]): void {
+  if (text.length < MAX_PAIRS) return;
+  const injects = targets.some(({ rule }) => rule.inject !== undefined);
+  const most = targets.some(({ rule }) => goesByArguments(rule))
+    ? MAX_PAIRS
+    : injects
+      ? MAX_PAIRS_AFTER_FILTER
+      : undefined;
+  if (most === undefined || (text.length <= MAX_FORM_BYTES && text.split('&', most + 1).length <= most)) return;
+  const reason = `servers may drop a query or form of over ${most} parameters or ${MAX_FORM_BYTES} bytes`;
+  throw new Denial('argument-not-allowed', { reason });
 }
 
 /** Whether the call is allowed on a caller's argument, which the server must then read too. */

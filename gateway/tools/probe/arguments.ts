@@ -6,6 +6,7 @@ import { openYamlFile } from '../../config/yaml-file.ts';
 import { foldCase } from '../../core/fold-case.ts';
 import { Json } from '../../core/json.ts';
 import type { Policy, Rule } from '../../core/policy/policy.ts';
+import { argumentsOf } from '../../core/request/owner.ts';
 import { variablesOf } from '../../core/request/required-names.ts';
 
 /** For each tool, the sets of arguments to call it with. */
@@ -37,13 +38,18 @@ export function readArguments(file: string, policy: Policy): GivenArguments {
  * the JSON Schema of what the server takes; `missing` is what it requires that is left.
  */
 export function argumentsToProbe(rule: Rule, stream: string, given: Json, schema: Json | undefined) {
-  const required = schema?.get('required')?.items.flatMap((name) => name.string ?? []) ?? [];
+  const owned = rule.owner.flatMap((lookup) => (lookup.optional ? [] : argumentsOf(lookup)));
+  const required = [
+    ...new Set([...(schema?.get('required')?.items.flatMap((name) => name.string ?? []) ?? []), ...owned]),
+  ];
   const offered = [...(schema?.get('properties')?.members.keys() ?? [])];
-  const watched = rule.watch.filter((entry) => entry.in !== 'response').map(({ key }) => foldCase(key));
+  const watchOn = (name: string) =>
+    rule.watch.find((entry) => entry.in !== 'response' && foldCase(entry.key) === foldCase(name));
+  const valueFor = (like = '{name}') => like.replace(/\/\*$/, '').replace(/\{\+?name\}/, () => stream);
   // An optional filter is left out where it can be, since a server is most likely to leak when it has none.
   const naming = rule.rows === 'arguments' && rule.require.length === 0 ? [...required, ...offered] : required;
   const known: (readonly [string, string])[] = [
-    ...naming.filter((name) => watched.includes(foldCase(name))).map((name) => [name, stream] as const),
+    ...naming.filter((name) => watchOn(name)).map((name) => [name, valueFor(watchOn(name)?.like)] as const),
     ...[...rule.arguments].map(([name, [first = '']]) => [name, first] as const),
     ...rule.require.flatMap((template) => partsOf(template, stream)),
   ];

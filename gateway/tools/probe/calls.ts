@@ -71,7 +71,7 @@ export async function callRoute(
     throw new InputError(`a ${route.method} changes something: give the tool "needs: write"`);
   }
   const required = requiredParameters(route);
-  const values = filledIn(rule, stream, given, Json.of({ required }));
+  const values = filledIn(rule, stream, given, schemaOf(route));
   // No rule of the gateway's fills in a path, so an injected argument there is the caller's to write.
   if (rule.inject && required.includes(rule.inject) && !values.has(rule.inject))
     values.set(rule.inject, Json.of(stream));
@@ -103,6 +103,11 @@ export async function callTool(
       return { exchanged: thrown.reply, surface: 'message', failure: thrown.denial ?? thrown.message };
     },
   );
+}
+
+/** What a route says of its arguments, as a JSON Schema. */
+export function schemaOf(route: Route): Json {
+  return Json.of({ required: requiredParameters(route) });
 }
 
 function filledIn(rule: Rule, stream: string, given: Json, schema: Json | undefined): Map<string, Json> {

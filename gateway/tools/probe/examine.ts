@@ -1,99 +1,91 @@
 import { inspectionOf } from '../../core/answer/inspection.ts';
+import { narrowRows } from '../../core/answer/rows.ts';
 import type { Denial, Detail } from '../../core/denial.ts';
 import { Json } from '../../core/json.ts';
-import type { WalkOptions, WalkRules } from '../../core/walker/options.ts';
+import { pointerOf } from '../../core/pointer.ts';
+import type { WalkOptions } from '../../core/walker/options.ts';
 import { walkText } from '../../core/walker/walker.ts';
 import type { Called, Tap } from './calls.ts';
+import { documentsIn, type Sighting, sightingsIn } from './sightings.ts';
 
 /** What one answer showed. An error is examined too: it can name a stream as well as a result can. */
 export interface Findings {
-  /** The caller's own names under watched keys. */
+  /** The caller's own names, where the policy looks for them. */
   readonly own: ReadonlySet<string>;
   readonly violations: readonly Detail[];
   readonly sightings: readonly Sighting[];
+  /** What the tool gave, less the rows that the gateway drops. */
+  readonly payloads: readonly Json[];
+  readonly dropped: number;
+  /** Where it has a list of rows, if no row of any list carries a name. */
+  readonly namelessRows: string | undefined;
   /** Why the answer is not the tool's result. */
   readonly failure: Denial | string | undefined;
 }
 
-/** Walks an answer to its end, as the boundary check would begin to, and searches it for what the check misses. */
-export function examine(
+const MCP_ROOTS = /^\/result\/(?:structuredContent|content\/\d+\/text)/;
+
+/** Walks an answer to its end, as the gateway would begin to, and searches it for what the gateway misses. */
+export async function examine(
   { exchanged, surface = 'body', failure }: Called,
   tap: Tap,
   isProbed: (name: string) => boolean,
-): Findings {
-  const findings = { own: new Set<string>(), violations: [] as Detail[], sightings: [], failure };
-  if (!exchanged?.permit) return findings;
+): Promise<Findings> {
+  const own = new Set<string>();
+  const violations: Detail[] = [];
+  const nothing = { own, violations, sightings: [], payloads: [], dropped: 0, namelessRows: undefined, failure };
+  if (!exchanged?.permit) return nothing;
   const { rulebook, principal, decision } = exchanged.permit;
   const { maxDepth } = rulebook;
-  const texts = tap.textsOf(exchanged.permit);
-  // A key that the call's arguments waived is not known: a wrong waiver should show.
-  const walks = inspectionOf(rulebook, principal, decision, surface).walks.map((walk) => walk.rules);
-  const onName: WalkOptions['onName'] = (slug, where) =>
-    void (principal.slice.covers(slug, 'read')
-      ? findings.own.add(slug)
-      : findings.violations.push({ ...where(), slug }));
-  for (const rules of walks) {
-    for (const text of texts) walkText(text, { rules, maxDepth, lines: true, side: 'response', onName });
+  const { walks, rows } = inspectionOf(rulebook, principal, decision, surface);
+  const covers = (name: string) => principal.slice.covers(name, 'read') && Boolean(own.add(name));
+
+  const each = (exchanged.upstreamStatus ?? 0) < 300 ? rows.flatMap((rule) => rule.each) : [];
+  const texts: string[] = [];
+  let dropped = 0;
+  for (const text of tap.textsOf(exchanged.permit)) {
+    const narrowed =
+      each.length === 0
+        ? undefined
+        : await narrowRows([Buffer.from(text)], surface === 'body' ? 'lines' : 'message', each, { covers }).catch(
+            () => undefined,
+          );
+    texts.push(narrowed ? Buffer.concat(narrowed.chunks).toString() : text);
+    violations.push(...(narrowed?.violations.flatMap(({ detail }) => (detail.slug === undefined ? [] : detail)) ?? []));
+    dropped += narrowed?.dropped ?? 0;
   }
-  const known = {
-    keys: new Set(walks.flatMap(({ keys }) => [...keys])),
-    nameKeys: new Set(walks.flatMap(({ nameKeys }) => [...nameKeys])),
+
+  let isInRows = each.length > 0 || decision.uses.some(({ rule }) => rule.owner.length > 0);
+  const onName: WalkOptions['onName'] = (slug, where) => {
+    if (covers(slug)) isInRows ||= /\/\d+\//.test(where().path.replace(MCP_ROOTS, ''));
+    else violations.push({ ...where(), slug });
+    return undefined;
   };
-  return { ...findings, sightings: texts.flatMap((text) => [...sightingsIn(text, { isProbed, known, maxDepth })]) };
-}
-
-/** A place where one of the probed streams appears that the boundary check does not look at. */
-export interface Sighting {
-  readonly slug: string;
-  readonly path: string;
-  /** The policy key that would cover it. Nothing covers `text`. */
-  readonly under: 'watch' | 'watch_names' | 'text';
-  readonly key: string;
-}
-
-export interface Search {
-  readonly isProbed: (name: string) => boolean;
-  /** Keys that the policy already speaks of. Where it exempts one, a reviewer has said that it holds no stream. */
-  readonly known: Pick<WalkRules, 'keys' | 'nameKeys'>;
-  readonly maxDepth: number;
-}
-
-const WORD = /[\p{L}\p{Nd}](?:[\p{L}\p{Nd}\-_.@:+/]*[\p{L}\p{Nd}])?/gu;
-
-/** Looks for the probed streams anywhere in an answer, be it JSON, JSON Lines or other text. */
-export function* sightingsIn(text: string, search: Search, key = '', path = ''): Iterable<Sighting> {
-  const documents = documentsIn(text, search.maxDepth);
-  if (documents) {
-    for (const document of documents) yield* sightingsUnder(document, search, key, path);
-    return;
+  for (const { rules } of walks) {
+    for (const text of texts)
+      walkText(text, { rules, maxDepth, lines: true, side: 'response', covers, onName, onUnlike: () => undefined });
   }
-  const slugs = new Set(Array.from(text.matchAll(WORD), ([word]) => word).filter(search.isProbed));
-  for (const slug of slugs) yield { slug, path, under: 'text', key };
+
+  // A key that the call's arguments waived is not known: a wrong waiver should show.
+  const known = {
+    keys: new Set([...walks.flatMap(({ rules }) => [...rules.keys]), ...each.flatMap(({ at }) => at.slice(-1))]),
+    nameKeys: new Set(walks.flatMap(({ rules }) => [...rules.nameKeys])),
+  };
+  const sightings = texts.flatMap((text) => [...sightingsIn(text, { isProbed, known, maxDepth })]);
+  const documents = texts.flatMap((text) => documentsIn(text, maxDepth) ?? []);
+  const payloads = surface === 'body' ? documents : documents.flatMap((message) => payloadsOf(message, maxDepth));
+  const namelessRows = isInRows ? undefined : payloads.flatMap((payload) => [...listsIn(payload)])[0];
+  return { ...nothing, sightings, payloads, dropped, namelessRows };
 }
 
-function documentsIn(text: string, maxDepth: number): Json[] | undefined {
-  if (!/^\s*[[{]/.test(text)) return undefined;
-  const whole = Json.parse(text, maxDepth);
-  if (whole instanceof Json) return [whole];
-  const lines = text.split('\n').flatMap((line) => (line.trim() ? Json.parse(line, maxDepth) : []));
-  return lines.every((line) => line instanceof Json) ? lines : undefined;
+function payloadsOf(message: Json, maxDepth: number): Json[] {
+  const texts = message.get('result', 'content')?.items.flatMap((item) => item.get('text')?.string ?? []) ?? [];
+  const inTexts = texts.flatMap((text) => documentsIn(text, maxDepth) ?? Json.of(text));
+  return [...inTexts, ...[message.get('result', 'structuredContent') ?? []].flat()];
 }
 
-function* sightingsUnder(value: Json, search: Search, key: string, path: string): Iterable<Sighting> {
-  const { isProbed, known } = search;
-  for (const [index, item] of value.items.entries()) yield* sightingsUnder(item, search, key, `${path}/${index}`);
-  for (const [name, member] of value.members) {
-    const at = `${path}/${name.replaceAll('~', '~0').replaceAll('/', '~1')}`;
-    if (isProbed(name) && !known.nameKeys.has(key)) {
-      yield { slug: name, path: at, under: key ? 'watch_names' : 'text', key };
-    }
-    yield* sightingsUnder(member, search, name, at);
-  }
-  const { scalar, string } = value;
-  if (scalar !== undefined && isProbed(scalar)) {
-    if (!known.keys.has(key)) yield { slug: scalar, path, under: key ? 'watch' : 'text', key };
-  } else if (string) {
-    // A payload's top level has no key: MCP's `text` cannot be watched, as it holds all of it.
-    yield* sightingsIn(string, search, '', path);
-  }
+/** Where a value holds a list of objects. */
+function* listsIn(value: Json, path = ''): Iterable<string> {
+  if (value.items.some((item) => item.isObject)) yield path;
+  for (const [key, member] of value.members) yield* listsIn(member, path + pointerOf([key]));
 }

@@ -8,8 +8,9 @@ import type { Route } from '../../core/policy/route.ts';
 import { Rulebook } from '../../core/policy/rulebook.ts';
 import { LocalGateway, trialParts } from '../local.ts';
 import { offeredTools } from '../mcp/client.ts';
-import type { GivenArguments } from './arguments.ts';
-import { type Called, callRoute, callTool, type Prober, Tap } from './calls.ts';
+import { argumentsToProbe, type GivenArguments } from './arguments.ts';
+import { type Called, callRoute, callTool, type Prober, schemaOf, Tap } from './calls.ts';
+import { borrowed, type Harvested, harvest, isIdArgument } from './cross.ts';
 import { examine } from './examine.ts';
 import { type Attempt, describeFailure, type Result, resultOf } from './result.ts';
 
@@ -22,6 +23,8 @@ export interface ProbeOptions {
   readonly streams: readonly string[];
   readonly tools: readonly Rule[];
   readonly given: GivenArguments;
+  /** Also try each stream's ids as the others. */
+  readonly cross: boolean;
   onProgress(line: string): void;
 }
 
@@ -34,8 +37,16 @@ export interface Report {
   readonly no_mcp: string | undefined;
 }
 
+/** One tool, over MCP or on one of its routes. */
+interface Planned {
+  readonly rule: Rule;
+  readonly route: Route | undefined;
+  readonly via: string;
+}
+
 /** Calls each read tool, over MCP and on each route, as a tenant of each stream would through the gateway. */
-export async function probe({ settings, policy, streams, tools, given, onProgress }: ProbeOptions): Promise<Report> {
+export async function probe(options: ProbeOptions): Promise<Report> {
+  const { settings, policy, streams, tools, given, onProgress } = options;
   const rulebook = new Rulebook(policy, settings.limits.depth, settings.forwardHeaders);
   const tap = new Tap(settings);
   const parts = trialParts(tap, settings.limits);
@@ -71,22 +82,56 @@ export async function probe({ settings, policy, streams, tools, given, onProgres
       const overMcp = entriesOf(rule).length > 0 || routes.length === 0;
       return (overMcp ? [undefined, ...routes] : routes).map((route) => ({ rule, route, via: route?.text ?? 'mcp' }));
     });
-  const results: Result[] = [];
-  try {
-    for (const { rule, route, via } of plan) {
-      onProgress(`[${results.length + 1}/${plan.length}] ${rule.name} (${via})`);
-      const attempts: Attempt[] = [];
-      for (const values of given.get(rule.name) ?? [Json.of({})]) {
-        for (const prober of probers) {
-          const called = await call(prober, rule, route, values).catch((thrown) => ({ failure: asFailure(thrown) }));
-          attempts.push({ prober, ...examine(called, tap, isProbed) });
-        }
+  async function attempt(prober: Prober, { rule, route }: Planned, values: Json): Promise<Attempt> {
+    const called = await call(prober, rule, route, values).catch((thrown) => ({ failure: asFailure(thrown) }));
+    const isById = rule.owner.length > 0 || [...values.members.keys()].some((name) => isIdArgument(name, route));
+    return { prober, values, isById, ...(await examine(called, tap, isProbed)) };
+  }
+
+  /** Calls a tool that takes an id as the stream whose answer held that id, and then as each of the others. */
+  async function cross(planned: Planned, rows: readonly Harvested[]): Promise<Attempt[]> {
+    const { rule, route } = planned;
+    const schema = route ? schemaOf(route) : entriesOf(rule)[0]?.get('inputSchema');
+    const attempts: Attempt[] = [];
+    for (const owner of probers) {
+      const { missing } = argumentsToProbe(rule, owner.stream, Json.of({}), schema);
+      for (const values of borrowed(
+        missing,
+        rows.filter(({ prober }) => prober === owner),
+      )) {
+        const own = await attempt(owner, planned, values);
+        if (own.failure !== undefined) continue;
+        attempts.push(own);
+        for (const other of probers)
+          if (other !== owner)
+            attempts.push({ ...(await attempt(other, planned, values)), isById: true, borrows: own });
       }
-      results.push(resultOf(rule.name, via, attempts));
+    }
+    return attempts;
+  }
+
+  const made = new Map<Planned, Attempt[]>();
+  try {
+    for (const planned of plan) {
+      onProgress(`[${made.size + 1}/${plan.length}] ${planned.rule.name} (${planned.via})`);
+      const attempts: Attempt[] = [];
+      for (const values of given.get(planned.rule.name) ?? [Json.of({})]) {
+        for (const prober of probers) attempts.push(await attempt(prober, planned, values));
+      }
+      made.set(planned, attempts);
+    }
+    const rows = options.cross ? [...made.values()].flat().flatMap(harvest) : [];
+    for (const [planned, attempts] of rows.length > 0 ? made : []) {
+      const crossed = await cross(planned, rows);
+      if (crossed.length === 0) continue;
+      onProgress(`Crossed ${planned.rule.name} (${planned.via})`);
+      // Without given arguments, the first calls could only say that an id was missing.
+      made.set(planned, given.has(planned.rule.name) ? [...attempts, ...crossed] : crossed);
     }
   } finally {
     await tap.close();
   }
+  const results = Array.from(made, ([{ rule, via }, attempts]) => resultOf(rule.name, via, attempts));
   const skipped = tools.flatMap(({ name, needs }) => (needs === 'read' ? [] : name));
   const [first = ''] = offers.values();
   return {

@@ -1,9 +1,10 @@
 import { type Cause, Denial } from '../../core/denial.ts';
+import type { Json } from '../../core/json.ts';
 import type { Prober } from './calls.ts';
+import { isRowId, isSameRow } from './cross.ts';
 import type { Findings } from './examine.ts';
-import type { Report } from './probe.ts';
 
-export const VERDICTS = ['narrowed', 'leaks', 'blind', 'not-called'] as const;
+export const VERDICTS = ['narrowed', 'fenced', 'leaks', 'blind', 'not-called'] as const;
 
 interface Place {
   /** The stream that the call was made as. */
@@ -24,6 +25,8 @@ export interface Result {
   readonly cause: Cause | undefined;
   /** The first foreign name under each key. The gateway would let through one that is not `watched`. */
   readonly leaks: readonly (Place & { readonly key: string; readonly watched: boolean })[];
+  /** Under `--cross`: calls that gave a stream the very answer that the id's owner gets. */
+  readonly shared: readonly { readonly as: string; readonly owner: string; readonly arguments: string }[];
   /** What to add to the tool's entry in the policy. */
   readonly add: { readonly watch: readonly string[]; readonly watch_names: readonly string[] };
   /** Another probed stream in prose or an export. It may be a leak, or just a word; no policy can catch it. */
@@ -32,15 +35,34 @@ export interface Result {
 
 export interface Attempt extends Findings {
   readonly prober: Prober;
+  readonly values: Json;
+  /** The call asks for one row by its id. */
+  readonly isById: boolean;
+  /** Under `--cross`: the attempt of the stream whose id this one borrows. */
+  readonly borrows?: Attempt;
 }
 
+/** What `owner` and the checks of an answer refuse with. */
+const FENCES: readonly (Cause | undefined)[] = [
+  'owner-not-held',
+  'boundary-violation',
+  'foreign-row',
+  'foreign-resource',
+];
+
+const causeOf = ({ failure }: Attempt) => (failure instanceof Denial ? failure.cause : undefined);
+
+/** A read by id needs no narrowing, if the gateway refuses it to all but the row's owner. */
+const isFenced = (attempt: Attempt) => attempt.isById && FENCES.includes(causeOf(attempt));
+
 export function resultOf(tool: string, via: string, attempts: readonly Attempt[]): Result {
-  const sightings = attempts.flatMap(({ prober, sightings }) =>
+  const open = attempts.filter((attempt) => !isFenced(attempt));
+  const sightings = open.flatMap(({ prober, sightings }) =>
     sightings.map((each) => ({ ...each, as: prober.stream, own: prober.principal.slice.covers(each.slug, 'read') })),
   );
   const foreign = sightings.filter(({ own }) => !own);
   const allLeaks = [
-    ...attempts.flatMap(({ prober, violations }) =>
+    ...open.flatMap(({ prober, violations }) =>
       violations.map(({ slug = '', key = '', path = '' }) => ({ as: prober.stream, slug, key, path, watched: true })),
     ),
     ...foreign
@@ -48,17 +70,24 @@ export function resultOf(tool: string, via: string, attempts: readonly Attempt[]
       .map(({ as, slug, key, path }) => ({ as, slug, key, path, watched: false })),
   ];
   const leaks = firstOfEach(allLeaks, ({ key }) => key);
+  // Every row has an id, so watching that would refuse every answer.
   const keysUnder = (wanted: string) => [
-    ...new Set(sightings.flatMap(({ under, key }) => (under === wanted ? key : []))),
+    ...new Set(sightings.flatMap(({ under, key }) => (under === wanted && !isRowId(key) ? key : []))),
   ];
   const mentions = foreign.filter(({ under }) => under === 'text').map(({ as, slug, path }) => ({ as, slug, path }));
-  const denial = attempts.map(({ failure }) => failure).find((failure) => failure instanceof Denial);
+  const shared = attempts.flatMap(({ prober, values, borrows, failure, payloads }) =>
+    borrows && failure === undefined && isSameRow(payloads, borrows.payloads)
+      ? { as: prober.stream, owner: borrows.prober.stream, arguments: values.raw }
+      : [],
+  );
   return {
     tool,
     via,
-    ...(leaks.length > 0 ? { verdict: 'leaks', reason: undefined } : verdictWithoutLeaks(attempts)),
-    cause: leaks.some(({ watched }) => watched) ? 'boundary-violation' : denial?.cause,
+    ...(leaks.length + shared.length > 0 ? { verdict: 'leaks', reason: undefined } : verdictWithoutLeaks(attempts)),
+    cause:
+      attempts.map(causeOf).find(Boolean) ?? (leaks.some(({ watched }) => watched) ? 'boundary-violation' : undefined),
     leaks,
+    shared: firstOfEach(shared, ({ as }) => as),
     add: { watch: keysUnder('watch'), watch_names: keysUnder('watch_names') },
     mentions: firstOfEach(mentions, ({ as }) => as),
   };
@@ -66,15 +95,36 @@ export function resultOf(tool: string, via: string, attempts: readonly Attempt[]
 
 function verdictWithoutLeaks(attempts: readonly Attempt[]): Pick<Result, 'verdict' | 'reason'> {
   // "Not found" is how a server that narrows answers a stream that asks for another's row, so long as one finds it.
-  const someAnswered = attempts.some(({ failure }) => failure === undefined);
-  const isHidden = ({ failure }: Attempt) => failure instanceof Denial && failure.cause === 'not-found';
-  const failed = attempts.find((attempt) => attempt.failure !== undefined && !(someAnswered && isHidden(attempt)));
+  const answered = attempts.filter(({ failure }) => failure === undefined);
+  const isExpected = (attempt: Attempt) => attempt.borrows || causeOf(attempt) === 'not-found' || isFenced(attempt);
+  const failed = attempts.find(
+    (attempt) => attempt.failure !== undefined && !(answered.length > 0 && isExpected(attempt)),
+  );
   if (failed?.failure) {
     const reason = describeFailure(failed.failure);
-    return { verdict: 'not-called', reason: someAnswered ? `as ${failed.prober.stream}, ${reason}` : reason };
+    return { verdict: 'not-called', reason: answered.length > 0 ? `as ${failed.prober.stream}, ${reason}` : reason };
   }
-  const seeing = new Set(attempts.flatMap(({ prober, own }) => (own.size > 0 ? prober.stream : [])));
+  const refused = attempts.find(isFenced);
+  if (refused)
+    return {
+      verdict: 'fenced',
+      reason: `${refused.prober.stream} is refused ${refused.values.raw} (${causeOf(refused)})`,
+    };
+  if (answered.some(({ dropped }) => dropped > 0))
+    return { verdict: 'fenced', reason: "the gateway drops others' rows" };
+
+  const seeing = new Set(answered.flatMap(({ prober, own }) => (own.size > 0 ? prober.stream : [])));
   if (seeing.size === 0) return { verdict: 'blind', reason: 'no watched key named a stream' };
+  const nameless = answered.find(({ namelessRows }) => namelessRows !== undefined);
+  if (nameless)
+    return {
+      verdict: 'blind',
+      reason: `no row${nameless.namelessRows && ` at ${nameless.namelessRows}`} names a stream`,
+    };
+  const unseen = answered.find(
+    ({ values }) => !answered.some((other) => other.values === values && other.own.size > 0),
+  );
+  if (unseen) return { verdict: 'blind', reason: `no watched key named a stream for ${unseen.values.raw}` };
   const empty = attempts.find(({ prober }) => !seeing.has(prober.stream));
   return { verdict: 'narrowed', reason: empty && `${empty.prober.stream} got no rows of its own` };
 }
@@ -91,39 +141,4 @@ function firstOfEach<T>(all: readonly T[], keyOf: (item: T) => string): T[] {
   const firsts = new Map<string, T>();
   for (const item of all) if (!firsts.has(keyOf(item))) firsts.set(keyOf(item), item);
   return [...firsts.values()];
-}
-
-const quote = JSON.stringify;
-
-/** One row for each result, and one more for each further thing to say about it. */
-export function reportRows({ results }: Report): string[][] {
-  const rows = results.flatMap((result) => {
-    const [first = '', ...more] = remarksOn(result);
-    return [[result.tool, result.via, result.verdict, first], ...more.map((remark) => ['', '', '', remark])];
-  });
-  return [['TOOL', 'VIA', 'VERDICT', 'DETAIL'], ...rows];
-}
-
-function remarksOn({ reason, leaks, add, mentions }: Result): string[] {
-  return [
-    ...(reason ? [reason] : []),
-    ...leaks.map(
-      ({ as, slug, key, path, watched }) =>
-        `${as} got ${quote(slug)} under ${watched ? '' : 'the unwatched key '}${quote(key)}, at ${path}`,
-    ),
-    ...Object.entries(add).flatMap(([name, keys]) => (keys.length > 0 ? `add ${name}: ${quote(keys)}` : [])),
-    ...mentions.map(
-      ({ as, slug, path }) =>
-        `${as} got text that mentions ${quote(slug)}${path && `, at ${path}`}: no key can catch that`,
-    ),
-  ];
-}
-
-export function summaryLines({ results, skipped, no_mcp }: Report): string[] {
-  const counts = VERDICTS.map((verdict) => `${verdict}: ${results.filter((each) => each.verdict === verdict).length}`);
-  return [
-    counts.join(', '),
-    ...(skipped.length > 0 ? [`Skipped, as they need more than "read": ${skipped.join(', ')}`] : []),
-    ...(no_mcp ? [`Nothing was called over MCP: ${no_mcp}`] : []),
-  ];
 }

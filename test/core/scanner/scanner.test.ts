@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { automatonFor } from '../../../gateway/core/scanner/automaton.ts';
 import { nextSpecial, viewOf } from '../../../gateway/core/scanner/bytes.ts';
-import { Dice, forManyDice, RULE_SETS } from '../walker/documents.ts';
+import { ALL_RULE_SETS, Dice, forManyDice, RULE_SETS } from '../walker/documents.ts';
 import { DEFAULT_RULES, SHAPES, toolResult } from './answers.ts';
 import { expectNoKinder, isClean, OPTIONS, walkerDenial } from './readers.ts';
 
@@ -20,7 +20,7 @@ describe('against the walker', () => {
     await forManyDice(6000, (dice) => {
       const lines = dice.below(4) === 0;
       const bytes = roughMessage(dice, lines);
-      const options = { rules: dice.pick(RULE_SETS), maxDepth: dice.pick([2, 3, 64, 64, 64]), lines };
+      const options = { rules: dice.pick(ALL_RULE_SETS), maxDepth: dice.pick([2, 3, 64, 64, 64]), lines };
       verdicts[expectNoKinder(dice, bytes, options) ? 'clean' : 'doubted']++;
     });
     expect(verdicts.clean).toBeGreaterThan(verdicts.doubted / 2);

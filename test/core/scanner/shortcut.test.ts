@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { shortcutPattern } from '../../../gateway/core/scanner/shortcut.ts';
-import { forManyDice, RULE_SETS } from '../walker/documents.ts';
+import { ALL_RULE_SETS, forManyDice } from '../walker/documents.ts';
 import { DEFAULT_RULES } from './answers.ts';
 import { expectNoKinder, isClean, OPTIONS, walkerDenial } from './readers.ts';
 
@@ -49,7 +49,7 @@ test('rows of any keys and values, damaged and split anywhere, are judged no mor
       if (level > 0) text = `[${dice.quote(text)}]`;
     }
     if (dice.below(5) === 0) text = text.replace(/\\./g, (pair) => (pair === '\\"' ? '\\u0022' : pair));
-    if (expectNoKinder(dice, Buffer.from(text), { rules: dice.pick(RULE_SETS), maxDepth: 64, lines })) clean++;
+    if (expectNoKinder(dice, Buffer.from(text), { rules: dice.pick(ALL_RULE_SETS), maxDepth: 64, lines })) clean++;
   });
   expect(clean).toBeGreaterThan(600);
 });

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import type { WalkRules } from '../../../gateway/core/walker/options.ts';
+import { AND_BELOW, type WalkRules } from '../../../gateway/core/walker/options.ts';
 import { runs } from '../../support/fuzz.ts';
 
 const KEYS = [
@@ -74,6 +74,24 @@ export const RULE_SETS: WalkRules[] = [
   { keys: new Set(['é', '', 'a/~b', 'slug']), nameKeys: new Set(), ignore: [['é', 'slug']] },
   { keys: new Set(), nameKeys: new Set(['by']), ignore: [] },
   { keys: new Set(), nameKeys: new Set(), ignore: [] },
+];
+
+/** The same, and rules that leave whole parts unread or find a name inside a value. */
+export const ALL_RULE_SETS: WalkRules[] = [
+  ...RULE_SETS,
+  {
+    keys: watched,
+    nameKeys: new Set(['by']),
+    ignore: [
+      ['slug'],
+      ...[['rows'], ['*', 'streams', '1'], ['0', '*'], ['by', '*'], ['*', '*', 'a']].map((steps) => [
+        ...steps,
+        AND_BELOW,
+      ]),
+    ],
+  },
+  { keys: watched, nameKeys: new Set(), ignore: [[AND_BELOW]] },
+  { keys: watched, nameKeys: new Set(), ignore: [], likes: new Map([['slug', ['al{name}', '{name}/*']]]) },
 ];
 
 /** Seeded choices, and JSON text made from them, in every spelling that JSON allows. */
