@@ -19,7 +19,7 @@ test('a draft of a real server allows nothing, and matches the server once its c
   site.writePolicy('');
   const draft = await site.ok('policy', 'scaffold');
   expect(parse(draft).tools).toMatchObject({ stream_pause: { classes: [], needs: 'write' } });
-  expect(parse(draft).tools.fleet_show).toEqual({ classes: [] });
+  expect(parse(draft).tools.fleet_show).toEqual({ classes: [], accepts: [] });
   expect(refusal(() => policy({ tools: parse(draft).tools }))).toContain('fleet_show.classes: choose at least one');
 
   site.writePolicy(filledIn(draft));
@@ -63,8 +63,11 @@ describe('from MCP lists', async () => {
       version: 1,
       classes: [],
       mcp: { path: '/v2' },
-      tools: { search: { ...none, needs: 'write' }, [HOSTILE]: { ...none, needs: 'write' } },
-      prompts: { brief: none },
+      tools: {
+        search: { ...none, needs: 'write', accepts: ['q', 'slug', 'filter'] },
+        [HOSTILE]: { ...none, needs: 'write', accepts: [] },
+      },
+      prompts: { brief: { ...none, accepts: ['account'] } },
       resources: { 'r://w/{workspace}': none, 'r://help': none },
     });
     expect(sent(({ url, headers }) => `${url} ${headers['x-stream-slice']}`)).toEqual(['/v2 ["*"]']);
@@ -85,6 +88,7 @@ describe('from MCP lists', async () => {
     expect(result.status).toBe(1);
     expect(driftOf(result)).toEqual([
       'argument-gone tool search',
+      'argument-added tool search',
       'not-in-policy prompt brief',
       'not-offered tool old',
     ]);

@@ -15,9 +15,10 @@ import { draftPolicy } from '../../tools/review/scaffold/draft.ts';
 import { listDrift, routeDrift } from '../../tools/review/scaffold/drift.ts';
 import type { Offer } from '../../tools/review/scaffold/offer.ts';
 import { readOpenApi } from '../../tools/review/scaffold/openapi.ts';
+import { type Selection, select } from '../../tools/review/scaffold/selection.ts';
 import { checkPolicy } from '../../tools/review/warnings.ts';
 import { counted } from '../../tools/review/wording.ts';
-import { configOption, jsonOption, withExample } from '../options.ts';
+import { configOption, jsonOption, repeated, withExample } from '../options.ts';
 import { printable, printJson } from '../output.ts';
 
 interface JsonFlag {
@@ -29,7 +30,7 @@ interface DiffFlags extends JsonFlag {
   readonly failOnWiden?: boolean;
 }
 
-interface ScaffoldFlags extends JsonFlag {
+interface ScaffoldFlags extends JsonFlag, Selection {
   readonly config: string;
   readonly openapi?: string;
   readonly policy?: string;
@@ -67,12 +68,15 @@ export function register(program: Command): void {
   withExample(
     policy.command('scaffold'),
     'rowfence policy scaffold > draft.yaml',
+    "rowfence policy scaffold --openapi openapi.json --tag issue --only 'GET *' > draft.yaml",
     'rowfence policy scaffold --check --openapi openapi.json --policy policy.yaml',
   )
     .description("draft a policy from the upstream's lists, or report drift from them")
     .addOption(
       new Option('--openapi <file>', 'read an OpenAPI document, and call no upstream').conflicts(['mcpPath', 'stream']),
     )
+    .option('--only <pattern>', 'only what has this name, route or path, where * is any text (repeatable)', repeated)
+    .option('--tag <tag>', 'only the OpenAPI operations with this tag (repeatable)', repeated)
     .option('--check', 'compare with the policy, and exit 1 on drift')
     .option('--policy <file>', 'with --check: the policy, if not the one in the settings')
     .option(
@@ -134,19 +138,29 @@ function diff(oldFile: string, newFile: string, { json, format, failOnWiden }: D
 async function draft(flags: ScaffoldFlags): Promise<void> {
   if (flags.policy) throw new InputError('--policy goes with --check. A draft is printed: redirect it to a file.');
   const offers = await readOffers(flags, NO_POLICY);
-  const text = draftPolicy(offers, flags.mcpPath);
-  if (flags.json) printJson({ offers, draft: text });
+  const wanted = select(offers, flags);
+  const text = draftPolicy(offers, wanted, flags.mcpPath);
+  if (flags.json) printJson({ offers: wanted, draft: text });
   else console.log(text);
 }
 
 async function reportDrift(flags: ScaffoldFlags): Promise<void> {
   const policy = loadPolicy(flags.policy ?? loadSettings(flags.config).policy);
   const offers = await readOffers(flags, policy);
-  const drift = flags.openapi ? routeDrift(policy, offers) : listDrift(policy, offers);
+  const found = (flags.openapi ? routeDrift : listDrift)(policy, offers, select(offers, flags));
+  const notes = found.filter(({ kind }) => kind === 'argument-open');
+  const drift = found.filter((each) => !notes.includes(each));
   if (drift.length > 0) process.exitCode = 1;
-  if (flags.json) printJson({ drift });
-  else if (drift.length === 0) console.log('The policy matches what the upstream offers.');
-  else console.log(drift.map(({ subject, message }) => printable(`${subject}: ${message}`)).join('\n'));
+  if (flags.json) {
+    printJson({ drift, notes });
+    return;
+  }
+  const lines = [
+    ...notes.map(({ subject, message }) => `note: ${subject}: ${message}`),
+    ...drift.map(({ subject, message }) => `${subject}: ${message}`),
+    ...(drift.length === 0 ? ['The policy matches what the upstream offers.'] : []),
+  ];
+  console.log(lines.map(printable).join('\n'));
 }
 
 async function readOffers(flags: ScaffoldFlags, policy: Pick<Policy, 'mcpPath' | 'slice'>): Promise<Offer[]> {

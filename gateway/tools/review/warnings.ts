@@ -1,37 +1,39 @@
-import { parse, type Token } from 'path-to-regexp';
 import { compilePolicy } from '../../config/policy-file.ts';
-import { DEFAULT_WATCH, policySchema } from '../../config/policy-schema.ts';
+import { type PolicyFile, policySchema } from '../../config/policy-schema.ts';
 import type { Path, Problem } from '../../config/problems.ts';
 import { openYamlFile } from '../../config/yaml-file.ts';
-import { foldCase } from '../../core/fold-case.ts';
 import { type Policy, type Rule, rulesOf, type SliceSpelling } from '../../core/policy/policy.ts';
-import { variablesOf } from '../../core/request/required-names.ts';
-import { looksLikeTenant } from './tenant-words.ts';
-import { conditionOf, pointerOf, quote } from './wording.ts';
-
-type Warning = readonly [path: Path, message: string];
+import { listWarnings } from './check/list-warnings.ts';
+import type { Reviewed, Warning } from './check/warning.ts';
+import { policyWatchWarnings, watchWarnings } from './check/watch-warnings.ts';
+import { writeWarnings } from './check/write-warnings.ts';
+import { looksLikeTenant, nounsOf } from './name-hints.ts';
+import { fencesRows, isChecked, parametersOf, routesOf } from './rule-arguments.ts';
+import { pointerOf, quote } from './wording.ts';
 
 /** Loads a policy, and finds each thing in it that weakens the fence. */
 export function checkPolicy(file: string): { policy: Policy; warnings: Problem[] } {
   const opened = openYamlFile(file, policySchema);
   const policy = compilePolicy(opened);
-  const warnings = [...policyWarnings(policy)].map(([path, message]) => ({ line: opened.lineOf(path), path, message }));
+  const found = [...policyWarnings(policy, opened.data)];
+  const warnings = found.map(([path, message]) => ({ line: opened.lineOf(path), path, message }));
   return { policy, warnings: warnings.sort((a, b) => a.line - b.line) };
 }
 
-function* policyWarnings(policy: Policy): Iterable<Warning> {
-  const dropped = DEFAULT_WATCH.filter((key) => !policy.watch.some((entry) => entry.key === key));
-  if (dropped.length > 0) yield [['watch'], `this list replaces the default, and leaves out ${dropped.join(', ')}`];
+function* policyWarnings(policy: Policy, file: PolicyFile): Iterable<Warning> {
+  const serverIsBlind = rulesOf(policy).some(fencesRows);
+  const paths = policy.routes.map(({ route }) => route.path.replace(/[:*]\w+/g, ''));
+  const nouns = new Set([...policy.tools.keys(), ...paths].flatMap(nounsOf));
+  yield* policyWatchWarnings(policy, serverIsBlind);
   yield* patternWarnings(policy.slice);
-  for (const rule of rulesOf(policy)) {
-    for (const [path, message] of ruleWarnings(rule, policy)) yield [[`${rule.kind}s`, rule.name, ...path], message];
+  if (policy.roots) {
+    yield [['mcp', 'roots'], "a client's roots can point the server at another tenant's folder, unchecked: remove it"];
   }
-  for (const { route, rule } of policy.routes) {
-    const path = ['tools', rule.name, 'routes'];
-    if (rule.needs === 'read' && ['PUT', 'PATCH', 'DELETE'].includes(route.method)) {
-      yield [path, `${route.text} is open to callers who may only read: add "needs: write"`];
-    }
-    yield* uncheckedWarnings(parametersOf(parse(route.path).tokens), rule, path);
+  for (const rule of rulesOf(policy)) {
+    const section = `${rule.kind}s` as const;
+    const written = file[section][rule.name] ?? {};
+    const reviewed = { rule, written, routes: routesOf(rule, policy), policy, serverIsBlind, nouns };
+    for (const [path, message] of ruleWarnings(reviewed)) yield [[section, rule.name, ...path], message];
   }
   for (const { template, rule } of policy.resources) {
     yield* uncheckedWarnings(template.variables, rule, ['resources', rule.name]);
@@ -42,33 +44,25 @@ function* policyWarnings(policy: Policy): Iterable<Warning> {
   }
 }
 
-function* ruleWarnings(rule: Rule, policy: Policy): Iterable<Warning> {
+function* ruleWarnings(reviewed: Reviewed): Iterable<Warning> {
+  const { rule, routes, policy } = reviewed;
   if (rule.shadow)
     yield [['shadow'], "answers with other tenants' rows are released: remove it once the ledger is quiet"];
   if (rule.opaque) yield [['opaque'], 'redirects and answers that are not JSON pass unchecked'];
-  for (const [index, { steps, reason }] of rule.ignore.entries()) {
-    yield [['ignore', index], `${pointerOf(steps)} is not checked, because ${quote(reason)}`];
+  for (const [index, entry] of rule.ignore.entries()) {
+    yield [['ignore', index], `${unread(entry)}, because ${quote(entry.reason)}`];
   }
-  for (const key of new Set(rule.watch.map((entry) => entry.key))) {
-    const entries = rule.watch.filter((entry) => entry.key === key);
-    for (const side of ['arguments', 'response']) {
-      if (entries.some((entry) => entry.in === side || entry.in === 'both')) continue;
-      yield [['watch'], `${quote(key)} is not watched in the ${side}`];
-    }
-    for (const { unless } of entries) {
-      if (unless) yield [['watch'], `${quote(key)} is not watched when ${conditionOf(unless)}`];
-    }
-  }
-  if (rule.needs !== 'read' && rule.rows === 'upstream') {
-    yield [['rows'], 'a call that changes data need not name a stream, and checking its answer comes too late'];
-  }
-  if (rule.needs !== 'read' && rule.classes.every((name) => name === policy.guest)) {
-    yield [
-      ['classes'],
-      `a guest token is enough to ${rule.needs}, where its binding allows: consider a class of its own`,
-    ];
-  }
+  yield* watchWarnings(reviewed);
+  yield* writeWarnings(reviewed);
+  yield* listWarnings(reviewed);
   if (rule.slice.pattern?.source !== policy.slice.pattern?.source) yield* patternWarnings(rule.slice);
+  yield* uncheckedWarnings(new Set(routes.flatMap(parametersOf).map(({ name }) => name)), rule, ['routes']);
+}
+
+function unread({ steps, whole }: Rule['ignore'][number]): string {
+  if (!whole) return `${pointerOf(steps)} is not checked`;
+  const place = steps.length > 0 ? `at or under ${pointerOf(steps)}` : 'in the answer';
+  return `with "whole", no watched key ${place} is checked`;
 }
 
 function* patternWarnings({ pattern }: SliceSpelling): Iterable<Warning> {
@@ -77,17 +71,10 @@ function* patternWarnings({ pattern }: SliceSpelling): Iterable<Warning> {
   }
 }
 
-function* uncheckedWarnings(names: readonly string[], rule: Rule, path: Path): Iterable<Warning> {
-  const watched = rule.watch.flatMap((entry) => (entry.in === 'response' ? [] : entry.key));
-  const checked = [...watched, ...rule.require.flatMap(variablesOf), ...rule.arguments.keys()].map(foldCase);
-  for (const name of names.filter((name) => looksLikeTenant(name) && !checked.includes(foldCase(name)))) {
-    yield [path, `${quote(name)} looks like a tenant's name, and nothing checks it: add it to "watch" or "require"`];
+function* uncheckedWarnings(names: Iterable<string>, rule: Rule, path: Path): Iterable<Warning> {
+  if (rule.needs === 'read' && rule.each.length > 0) return;
+  for (const name of [...names].filter((name) => looksLikeTenant(name) && !isChecked(rule, name))) {
+    const cure = `add it to "watch" or "require"${rule.kind === 'tool' ? ', or an "owner" if it is an id' : ''}`;
+    yield [path, `${quote(name)} looks like a tenant's name, and nothing checks it: ${cure}`];
   }
-}
-
-function parametersOf(tokens: readonly Token[]): string[] {
-  return tokens.flatMap((token) => {
-    if (token.type === 'group') return parametersOf(token.tokens);
-    return token.type === 'text' ? [] : token.name;
-  });
 }

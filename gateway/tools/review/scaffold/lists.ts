@@ -4,7 +4,8 @@ import { pathProblem } from '../../../core/policy/path-safety.ts';
 import { compileUriTemplate } from '../../../core/policy/uri-template.ts';
 import type { Decision } from '../../../core/request/authorize.ts';
 import { McpClient } from '../../mcp/client.ts';
-import { type Offer, propertyNames } from './offer.ts';
+import { answerOf, propertyNames, topLevelNames } from './json-schema.ts';
+import type { Offer } from './offer.ts';
 
 /** What the upstream's MCP lists hold. No tool is called. */
 export function listOffers(settings: Settings, mcpPath: string, slice: Decision['headers']): Promise<Offer[]> {
@@ -21,20 +22,26 @@ export function listOffers(settings: Settings, mcpPath: string, slice: Decision[
 
 function offerOf(kind: Offer['kind'], entry: Json, nameKey: string): Offer {
   const [name = '', description] = [entry.get(nameKey)?.string, entry.get('description')?.string];
-  return { kind, name, description, arguments: [], readOnly: true };
+  return { kind, name, description, arguments: [], takes: [], readOnly: true };
 }
 
 function toolOffer(entry: Json): Offer {
+  const [input, output] = ['inputSchema', 'outputSchema'].map((key): unknown =>
+    JSON.parse(entry.get(key)?.raw ?? '{}'),
+  );
   return {
     ...offerOf('tool', entry, 'name'),
-    arguments: propertyNames(JSON.parse(entry.get('inputSchema')?.raw ?? '{}')),
+    arguments: propertyNames(input),
+    takes: topLevelNames(input),
+    answer: answerOf(output),
     readOnly: entry.get('annotations', 'readOnlyHint')?.raw === 'true',
   };
 }
 
 function promptOffer(entry: Json): Offer {
   const listed = entry.get('arguments')?.items ?? [];
-  return { ...offerOf('prompt', entry, 'name'), arguments: listed.flatMap((each) => each.get('name')?.string ?? []) };
+  const names = listed.flatMap((each) => each.get('name')?.string ?? []);
+  return { ...offerOf('prompt', entry, 'name'), arguments: names, takes: names };
 }
 
 /** A server may list one resource for each tenant under a template. The template stands for them all. */

@@ -1,8 +1,9 @@
-import { stringify, type Token } from 'path-to-regexp';
 import { z } from 'zod';
 import { readYamlFile } from '../../../config/yaml-file.ts';
 import { METHODS } from '../../../core/policy/route.ts';
-import { dereference, membersOf, type Offer, propertyNames } from './offer.ts';
+import { answerOf, dereference, membersOf, propertyNames, topLevelNames } from './json-schema.ts';
+import type { Answer, Offer } from './offer.ts';
+import { routePath } from './route-path.ts';
 
 const FORM = 'application/x-www-form-urlencoded';
 
@@ -27,31 +28,58 @@ export function readOpenApi(file: string): Offer[] {
       const base = basePath(operation.servers ?? item.servers ?? document.servers) ?? document.basePath ?? '';
       const fallback = `${method.toLowerCase()}${path}`.replace(/\W+/g, '_').replace(/_$/, '');
       const description = operation.summary ?? operation.description;
+      const parameters = [item.parameters ?? [], operation.parameters ?? []]
+        .flat()
+        .map((each) => dereference(each, document));
+      const prefix = base.replace(/\/$/, '');
+      const others = paths.map(([other]) => prefix + other);
       return {
         kind: 'tool',
         name: unusedName(String(operation.operationId || fallback), taken),
         description: typeof description === 'string' ? description : undefined,
         readOnly: method === 'GET' || method === 'HEAD',
-        route: `${method} ${routePath(base.replace(/\/$/, '') + path)}`,
-        ...inputsOf(item, operation, document),
+        route: `${method} ${routePath(prefix + path, parameters.filter(holdsSlashes).map(nameOf), others)}`,
+        tags: [operation.tags ?? []].flat().map(String),
+        answer: successOf(operation, document),
+        ...inputsOf(parameters, operation, document),
       };
     });
   });
 }
 
-function inputsOf(item: Members, operation: Members, document: Document): Pick<Offer, 'arguments' | 'form'> {
-  const parameters = [item.parameters ?? [], operation.parameters ?? []]
-    .flat()
-    .map((each) => dereference(each, document));
+function inputsOf(
+  parameters: readonly Members[],
+  operation: Members,
+  document: Document,
+): Pick<Offer, 'arguments' | 'takes' | 'form'> {
   const content = membersOf(dereference(operation.requestBody, document).content);
   const named = parameters.filter((parameter) => ['path', 'query', 'formData'].includes(String(parameter.in)));
   const bodies = [...parameters.filter((parameter) => parameter.in === 'body'), ...Object.values(content)];
-  const inBodies = bodies.flatMap((body) => propertyNames(membersOf(body).schema, document));
+  const inBodies = (namesOf: typeof propertyNames) =>
+    bodies.flatMap((body) => namesOf(membersOf(body).schema, document));
+  const beyondPath = named.filter((parameter) => parameter.in !== 'path');
   const takesForm = FORM in content || parameters.some((parameter) => parameter.in === 'formData');
   return {
-    arguments: [...new Set([...named.map(({ name }) => String(name)), ...inBodies])],
+    arguments: [...new Set([...named.map(nameOf), ...inBodies(propertyNames)])],
+    takes: [...new Set([...beyondPath.map(nameOf), ...inBodies(topLevelNames)])],
     form: takesForm && !('application/json' in content),
   };
+}
+
+function nameOf({ name }: Members): string {
+  return String(name);
+}
+
+function holdsSlashes(parameter: Members): boolean {
+  const { format } = membersOf(parameter.schema ?? parameter);
+  const isMarked = parameter['x-multi-segment'] === true || parameter.allowReserved === true || format === 'path';
+  return parameter.in === 'path' && isMarked;
+}
+
+function successOf({ responses }: Members, document: Document): Answer | undefined {
+  const response = dereference(membersOf(responses)[200], document);
+  const json = Object.entries(membersOf(response.content)).find(([type]) => type.includes('json'))?.[1];
+  return answerOf(membersOf(json ?? response).schema, document);
 }
 
 /** The path of the first server's URL, with its variables at their defaults. */
@@ -62,19 +90,6 @@ function basePath(servers: unknown): string | undefined {
     String(membersOf(membersOf(variables)[name]).default ?? variable),
   );
   return filled.replace(/^(?:[^/]*\/\/)?[^/]*/, '');
-}
-
-/** `/pets/{id}` as `/pets/:id`, with whatever is special in a route escaped. */
-function routePath(path: string): string {
-  const parts = path.split(/\{([^{}]+)\}/);
-  const tokens = parts.map(
-    (part, at): Token => (at % 2 === 1 ? { type: 'param', name: part } : { type: 'text', value: encodeSpaces(part) }),
-  );
-  return stringify({ tokens });
-}
-
-function encodeSpaces(text: string): string {
-  return text.replace(/\s/g, encodeURIComponent);
 }
 
 function unusedName(wanted: string, taken: Set<string>): string {
