@@ -4,7 +4,7 @@ import { diffAsMarkdown, diffAsText } from '../../../gateway/tools/review/diff/r
 import { FULL_POLICY, tool } from '../../config/examples.ts';
 import { scratch } from '../../config/scratch.ts';
 
-const { policy } = scratch();
+const { site, file, policy } = scratch();
 const diff = (before, after) => diffPolicies(policy(before), policy(after));
 const effects = (before, after) => [...new Set(diff(before, after).map(({ effect }) => effect))].sort();
 const routed = (...routes) => ({
@@ -13,8 +13,18 @@ const routed = (...routes) => ({
 const resources = (...uris) => ({ resources: Object.fromEntries(uris.map((uri) => [uri, { classes: ['a'] }])) });
 const passing = (route, access = 'public', classes = []) => ({ passthrough: [{ route, access, classes }] });
 const unless = (values) => tool({ watch: [{ key: 'k', unless: values }] });
+const owner = { get: '/a/{id}', at: '/org' };
+const each = (keys = {}) => tool({ accepts: [], each: { row: '/*', at: '/org', ...keys } });
+const ignoring = (...entries) => tool({ ignore: entries.map(([path, whole]) => ({ path, reason: 'r', whole })) });
+const likes = (...forms) => forms.map((like) => ({ key: 'path', like }));
 
 test.each([
+  [
+    'names that need no listing',
+    tool({ owner, accepts: ['a*'] }),
+    tool({ owner: [owner], accepts: ['id', 'ab', 'a*'] }),
+  ],
+  ['the default for a foreign row', each(), each({ else: 'deny' })],
   ['the same file', FULL_POLICY, FULL_POLICY],
   [
     'defaults written out',
@@ -50,7 +60,6 @@ test.each([
   ['a class', {}, { classes: ['a', 'b', 'c'] }],
   ['fewer classes', tool({ classes: ['a', 'b'] }), tool()],
   ['fewer classes for a passthrough', passing('GET /a', 'all-streams', ['a']), passing('GET /a', 'all-streams')],
-  ['a lower capability', tool({ needs: 'admin' }), tool({ needs: 'write' })],
   ['rows: upstream', tool({ rows: 'arguments' }), tool()],
   ['fewer policy-wide keys', tool(), { ...tool(), watch: ['slug'] }],
   ['a key on one side', tool(), tool({ watch: [{ key: 'slug', in: 'response' }] })],
@@ -66,6 +75,20 @@ test.each([
   ['no pattern', tool({ slice: { pattern: '^a$' } }), tool()],
   ['less required', tool({ require: ['{a}', '{b}'] }), tool({ require: ['{a}'] })],
   ['another value', tool({ arguments: { k: 1 } }), tool({ arguments: { k: [1, 2] } })],
+  ['no accepts', tool({ accepts: ['a'] }), tool()],
+  ['another accepted name', tool({ accepts: ['a'] }), tool({ accepts: ['a', 'b'] })],
+  ['a wildcard over an accepted name', tool({ accepts: ['ab', 'ac*'] }), tool({ accepts: ['a*'] })],
+  ['no owner', tool({ owner }), tool()],
+  [
+    'one look-up less on a write',
+    ...[[owner, { ...owner, at: '/b' }], owner].map((owner) => tool({ needs: 'write', owner })),
+  ],
+  ['an optional owner', tool({ owner }), tool({ owner: { ...owner, optional: true } })],
+  ['no each', each(), tool({ accepts: [] })],
+  ['else: drop', each(), each({ else: 'drop' })],
+  ['a whole ignore', tool(), ignoring(['', true])],
+  ['roots', {}, { mcp: { roots: 'allow' } }],
+  ['a policy-wide key on one side', { watch: ['k'] }, { watch: [{ key: 'k', in: 'response' }] }],
   ['a free argument', tool({ arguments: { k: 1 } }), tool()],
 ])('%s widens, and taking it back narrows', (_, strict, loose) => {
   expect(effects(strict, loose)).toEqual(['widens']);
@@ -77,6 +100,13 @@ test.each([
   ['the format', tool(), tool({ slice: { format: 'list' } })],
   ['the pattern', { slice: { pattern: 'a' } }, { slice: { pattern: 'b' } }],
   ['inject', tool(), tool({ inject: 'slug' })],
+  ['inject as', tool({ inject: 'org' }), tool({ inject: { argument: 'org', as: 'integer' } })],
+  ['a filter', ...[{ with: '{names}' }, { promql: 'org' }].map((keys) => tool({ inject: { argument: 'q', ...keys } }))],
+  ['needs', tool({ needs: 'admin' }), tool({ needs: 'write' })],
+  ['like', tool({ watch: ['path'] }), tool({ watch: likes('/a/{name}') })],
+  ["an owner's pointer", tool({ owner }), tool({ owner: { ...owner, at: '/team' } })],
+  ["a row's like", each(), each({ like: 'orgs/{name}' })],
+  ['remove', each({ else: 'drop' }), each({ else: 'drop', remove: ['/total'] })],
   ['the body', tool(), tool({ body: 'form' })],
   ['the MCP path', {}, { mcp: { path: '/v2' } }],
   ['the guest', { guest: 'a' }, { guest: 'b' }],
@@ -124,6 +154,29 @@ test.each([
     /no watched argument/,
   ],
   ['watch_names on a watched key', tool(), tool({ watch_names: ['SLUG'] }), /no longer refused/],
+  ['raising needs', tool({ needs: 'write' }), tool({ needs: 'admin' }), /too long for a header/],
+  [
+    'a first owner on a write',
+    tool({ needs: 'write' }),
+    tool({ needs: 'write', owner }),
+    /names no stream, denied before/,
+  ],
+  [
+    'a require beside accepts',
+    ...[['{a}'], ['{a}', '{b}']].map((require) => tool({ accepts: [], require })),
+    /accepts .* "b"/,
+  ],
+  ['a first each that drops', tool({ accepts: [] }), each({ else: 'drop' }), /an answer that they denied passes/],
+  ['a second like', tool({ watch: likes('a/{name}') }), tool({ watch: likes('a/{name}', 'b/{name}') }), /of that form/],
+  ['a second policy-wide like', { watch: likes('a/{name}') }, { watch: likes('a/{name}', 'b/{name}') }, /of that form/],
+  [
+    "a like on another rule's key",
+    ...[undefined, likes('a/{name}')].map((watch) => ({
+      tools: { ...tool({ watch }).tools, u: { classes: ['a'], watch: ['path'] } },
+    })),
+    /belong to no call/,
+  ],
+  ['watching a path parameter', ...[undefined, ['org']].map((watch) => tool({ routes: ['GET /:org'], watch })), /%2F/],
   ['watching an operator', tool(), tool({ watch: ['slug.ne'] }), /no longer refused/],
   [
     'raising needs under format single',
@@ -132,6 +185,34 @@ test.each([
   ],
 ])('%s widens, though it looks stricter', (_, before, after, why) => {
   expect(diff(before, after).find(({ effect }) => effect === 'widens')?.message).toMatch(why);
+});
+
+test('a whole ignore takes in those beneath it, and no others', () => {
+  expect(effects(ignoring(['/a/*', true]), ignoring(['/a/b/c', false]))).toEqual(['narrows', 'neutral']);
+  expect(effects(ignoring(['/a', false]), ignoring(['/a', true]))).toContain('widens');
+  expect(effects(ignoring(['/a/b', true]), ignoring(['/a', true]))).toContain('widens');
+});
+
+test('the command has a sentence for each key', async () => {
+  const keys = { accepts: ['q'], owner, each: { row: '/*', at: '/org', else: 'drop', remove: ['/total'] } };
+  const after = { ...tool({ ...keys, inject: { argument: 'query', promql: 'org' } }), mcp: { roots: 'allow' } };
+  const files = [tool(), after].map((each, at) => file({ version: 1, classes: ['a'], ...each }, `${at}.yaml`));
+  const { status, stdout } = await site.run('policy', 'diff', ...files, '--fail-on-widen');
+  expect(status).toBe(1);
+  expect(stdout.trim().split('\n')).toEqual([
+    'Widens:',
+    "  policy: a client's roots now reach the server, and can point it at another tenant's folder",
+    '  tool t: now drops foreign rows at "/*", so an answer that they denied passes',
+    '  tool t: now removes "/total" from answers, so a foreign name there no longer denies them',
+    '  tool t: now sends the slice in "query", as the PromQL label "org", and relies on the server to narrow by it',
+    '',
+    'Narrows:',
+    '  tool t: now accepts no argument but "q", "query", "id"',
+    '  tool t: now asks whose row it is, at "/org" of "GET /a/{id}"',
+    '  tool t: now holds each row at "/*" to the name at "/org"',
+    '',
+    'The policy is widened, in 4 ways.',
+  ]);
 });
 
 test('removing a tool widens its namesake in another letter case', () => {

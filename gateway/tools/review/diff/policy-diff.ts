@@ -1,9 +1,9 @@
 import { type Passthrough, type Policy, type Rule, rulesOf } from '../../../core/policy/policy.ts';
+import { parametersOf, routesOf } from '../rule-arguments.ts';
 import { quote, subjectOf } from '../wording.ts';
 import {
   about,
   type Change,
-  compareChecks,
   compareFields,
   compareFloors,
   type Finding,
@@ -13,20 +13,26 @@ import {
   without,
 } from './change.ts';
 import { compareEntries, neighboursOf, passthroughSubject } from './entries.ts';
+import { sideWatches } from './meaning.ts';
 import { compareClasses, compareRules, compareSpelling } from './rule-changes.ts';
+import { compareSharedKeys } from './shared-keys.ts';
+import { compareWatchLists } from './watch-changes.ts';
 
 /** Every difference in meaning between two compiled policies. */
 export function diffPolicies(before: Policy, after: Policy): Change[] {
-  const changedRules = paired(bySubject(before), bySubject(after)).flatMap(([subject, old, now]) =>
-    about(subject, compareRules(old, now, { guest: after.guest, neighbours: () => neighboursOf(now, after) })),
-  );
+  const changedRules = paired(bySubject(before), bySubject(after)).flatMap(([subject, old, now]) => {
+    const inPaths = routesOf(now, after).flatMap(parametersOf);
+    const parameters = inPaths.flatMap(({ type, name }) => (type === 'param' ? name : []));
+    const neighbours = () => neighboursOf(now, after);
+    return about(subject, compareRules(old, now, { guest: after.guest, parameters, neighbours }));
+  });
   const changedPassthrough = paired(passthroughOf(before), passthroughOf(after)).flatMap(([subject, old, now]) =>
     about(subject, comparePassthrough(old, now, after.guest)),
   );
   return [
     ...about('policy', compareGeneral(before, after)),
     ...compareEntries(before, after),
-    ...keysLostWithRules(before, after),
+    ...compareSharedKeys(before, after),
     ...changedRules,
     ...changedPassthrough,
   ];
@@ -36,7 +42,7 @@ function compareGeneral(before: Policy, after: Policy): Finding[] {
   const general = ({ hash, tools, prompts, resources, routes, passthrough, ...rest }: Policy) => ({
     ...rest,
     classes: new Set(rest.classes),
-    watch: new Set(rest.watch),
+    watch: sideWatches(rest.watch),
   });
   return compareFields(general(before), general(after), {
     classes: (old, now) => [
@@ -47,7 +53,12 @@ function compareGeneral(before: Policy, after: Policy): Finding[] {
         narrows(`the class ${quote(name)} no longer counts in a token`),
       ),
     ],
-    watch: (old, now) => compareChecks(old.watch, now.watch, ({ key }) => `watches ${quote(key)}`),
+    watch: (old, now) => compareWatchLists(old.watch, now.watch),
+    roots: (_, { roots }) => [
+      roots
+        ? widens("a client's roots now reach the server, and can point it at another tenant's folder")
+        : narrows("a client's roots no longer reach the server"),
+    ],
     guest: (_, { guest }) => [
       guest === undefined
         ? neutral('no class marks a guest any more')
@@ -72,25 +83,6 @@ function comparePassthrough(before: Passthrough, after: Passthrough, guest: stri
             widens('is now sent with the upstream\'s credentials and every row, for callers who hold "*"'),
           ],
   });
-}
-
-/** A message that belongs to no call is checked with every rule's keys, so a rule takes its keys with it. */
-function keysLostWithRules(before: Policy, after: Policy): Change[] {
-  const keysOf = ({ watch, watchNames }: Rule) => [
-    ...watch.map(({ key }) => `watched for ${quote(key)}`),
-    ...watchNames.map((key) => `checked for member names under ${quote(key)}`),
-  ];
-  const remaining = bySubject(after);
-  const checks = [...after.watch.map(({ key }) => `watched for ${quote(key)}`), ...rulesOf(after).flatMap(keysOf)];
-  return [...bySubject(before)]
-    .filter(([subject]) => !remaining.has(subject))
-    .flatMap(([subject, rule]) => {
-      const lost = without(new Set(keysOf(rule)), checks);
-      return about(
-        subject,
-        lost.map((check) => widens(`without it, messages that belong to no call are no longer ${check}`)),
-      );
-    });
 }
 
 function bySubject(policy: Policy): Map<string, Rule> {

@@ -14,19 +14,22 @@ import {
   widens,
   without,
 } from './change.ts';
+import { compareAccepts, compareEach, compareInjection, compareOwner, compareSlashes } from './fence-changes.ts';
 import { meaningOf, type RuleMeaning } from './meaning.ts';
 import { compareWatch, compareWatchNames, turnsOnNaming } from './watch-changes.ts';
 
 /** What a rule's change means can depend on the rest of the new policy. */
 export interface Surroundings {
   readonly guest: string | undefined;
+  /** The `:name`s of its routes. */
+  readonly parameters: readonly string[];
   /** The rules that may match the same request. */
   neighbours(): Rule[];
 }
 
 /** What changed in one tool, prompt or resource. */
-export function compareRules(before: Rule, after: Rule, { guest, neighbours }: Surroundings): Finding[] {
-  return compareFields(meaningOf(before), meaningOf(after), {
+export function compareRules(before: Rule, after: Rule, { guest, parameters, neighbours }: Surroundings): Finding[] {
+  return compareFields(meaningOf(before, parameters), meaningOf(after, parameters), {
     ...RULE_JUDGES,
     classes: (old, now) => compareClasses(old.classes, now.classes, guest),
     needs: () => compareNeeds(before, after, neighbours()),
@@ -78,6 +81,11 @@ const RULE_JUDGES: Judges<RuleMeaning> = {
   slice: compareSpelling,
   require: compareRequire,
   arguments: compareArguments,
+  accepts: compareAccepts,
+  owner: compareOwner,
+  each: compareEach,
+  injection: compareInjection,
+  slashed: compareSlashes,
 };
 
 function compareNeeds(before: Rule, after: Rule, neighbours: readonly Rule[]): Finding[] {
@@ -86,31 +94,39 @@ function compareNeeds(before: Rule, after: Rule, neighbours: readonly Rule[]): F
     return [widens(`${message}: callers who hold a stream at ${after.needs} gain it`)];
   }
   const spellings = [before, ...neighbours].map(({ slice }) => slice);
-  if (spellings.some(({ format, pattern, all }) => format !== 'json' || pattern || all)) {
-    return [widens(`${message}: fewer names are sent, so a caller whose slice could not be spelled may gain it`)];
-  }
-  return [narrows(`${message}: callers who hold a stream at less lose it`)];
+  const canFail = spellings.some(({ format, pattern, all }) => format !== 'json' || pattern || all);
+  const obstacle = canFail ? 'could not be spelled' : 'was too long for a header';
+  return [
+    narrows(`${message}: callers who hold a stream at less lose it`),
+    widens(`${message}: fewer names are sent, so a caller whose slice ${obstacle} may gain it`),
+  ];
 }
 
 function compareIgnore(before: RuleMeaning, after: RuleMeaning): Finding[] {
   const added = without(after.ignore, before.ignore).map((entry) => {
-    const [place, reason] = [quote(pointerOf(entry.steps)), quote(entry.reason)];
+    const [place, reason] = [ignoredPlace(entry), quote(entry.reason)];
     return isIgnoredBy(before, entry)
       ? neutral(`still ignores ${place}, now because ${reason}`)
       : widens(`no longer checks ${place} in responses, because ${reason}`);
   });
   const removed = without(before.ignore, after.ignore).map((entry) => {
-    const place = quote(pointerOf(entry.steps));
+    const place = ignoredPlace(entry);
     return isIgnoredBy(after, entry) ? neutral(`${place} stays ignored`) : narrows(`now checks ${place} in responses`);
   });
   return [...added, ...removed];
 }
 
+function ignoredPlace({ steps, whole }: Rule['ignore'][number]): string {
+  if (whole && steps.length === 0) return 'anything';
+  return `${whole ? 'what lies at or under ' : ''}${quote(pointerOf(steps))}`;
+}
+
 function isIgnoredBy(rule: RuleMeaning, entry: Rule['ignore'][number]): boolean {
   return [...rule.ignore].some((other) => {
+    const reached = other.whole ? entry.steps.slice(0, other.steps.length) : entry.steps;
     // Where the other pointer has "*", this one may have any step.
-    const steps = entry.steps.map((step, at) => (other.steps[at] === '*' ? '*' : step));
-    return sameBut('reason', other, { ...entry, steps });
+    const steps = reached.map((step, at) => (other.steps[at] === '*' ? '*' : step));
+    return sameBut('reason', other, { ...entry, steps, whole: entry.whole || other.whole });
   });
 }
 

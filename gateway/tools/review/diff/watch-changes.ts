@@ -1,25 +1,38 @@
 import { foldCase } from '../../../core/fold-case.ts';
 import { keysOf, pairArguments } from '../../../core/request/arguments.ts';
-import { conditionOf, quote } from '../wording.ts';
-import { canonical, type Finding, narrows, widens, without } from './change.ts';
+import { conditionOf, likeText, quote } from '../wording.ts';
+import { canonical, type Finding, narrows, sameBut, widens, without } from './change.ts';
 import { implies, type RuleMeaning, type SideWatch } from './meaning.ts';
 
 /** Whether calls were refused for naming no stream, and still need only one watched argument to pass. */
 export function turnsOnNaming(before: RuleMeaning): boolean {
-  return before.rows === 'arguments' && before.require.size === 0 && before.inject === undefined;
+  const asksOwner = [...before.owner].some(({ optional }) => !optional);
+  return before.rows === 'arguments' && before.require.size === 0 && !before.injection && !asksOwner;
 }
 
 export function compareWatch(before: RuleMeaning, after: RuleMeaning): Finding[] {
-  const lost = bySides(notImplied(before.watch, after.watch)).map(({ entry, text }) => {
-    const remaining = [...after.watch].filter(({ key, in: side }) => key === entry.key && side === entry.in);
+  return compareWatchLists(before.watch, after.watch, (key, message) =>
+    judgeArgumentCheck(before, message, isOperatorOn(key, before)),
+  );
+}
+
+export function compareWatchLists(
+  before: ReadonlySet<SideWatch>,
+  after: ReadonlySet<SideWatch>,
+  judgeArgument = (_key: string, message: string) => narrows(message),
+): Finding[] {
+  const lost = bySides(notImplied(before, after)).map(({ entry, text }) => {
+    const remaining = [...after].filter((other) => sameBut('unless', entry, other));
     const waivers = remaining.flatMap(({ unless }) => (unless ? conditionOf(unless) : []));
     return widens(`no longer watches ${text}${waivers.length > 0 ? ` when ${waivers.join(' and ')}` : ''}`);
   });
-  const gained = bySides(notImplied(after.watch, before.watch)).map(({ entry, text }) => {
+  const gained = bySides(notImplied(after, before)).map(({ entry, text, sides }) => {
     const message = `now watches ${text}${entry.unless ? `, unless ${conditionOf(entry.unless)}` : ''}`;
-    return entry.in === 'arguments'
-      ? judgeArgumentCheck(before, message, isOperatorOn(entry.key, before))
-      : narrows(message);
+    const rivals = [...before].filter((old) => sides.includes(old.in) && foldCase(old.key) === foldCase(entry.key));
+    if (rivals.some(({ like }) => like !== entry.like)) {
+      return widens(`${message}, so a value of that form, foreign before, can pass`);
+    }
+    return entry.in === 'arguments' ? judgeArgument(entry.key, message) : narrows(message);
   });
   return [...lost, ...gained];
 }
@@ -59,12 +72,14 @@ function notImplied(entries: ReadonlySet<SideWatch>, others: ReadonlySet<SideWat
 }
 
 /** Speaks once of a key that changed alike on both sides. `entry` is then the one for arguments. */
-function bySides(entries: readonly SideWatch[]): { entry: SideWatch; text: string }[] {
+function bySides(entries: readonly SideWatch[]): { entry: SideWatch; text: string; sides: string[] }[] {
   const present = new Set(entries.map(canonical));
   return entries.flatMap((entry) => {
     const inArguments = present.has(canonical({ ...entry, in: 'arguments' }));
     const inResponses = present.has(canonical({ ...entry, in: 'response' }));
-    if (inArguments && inResponses) return entry.in === 'arguments' ? { entry, text: quote(entry.key) } : [];
-    return { entry, text: `${quote(entry.key)} in ${inArguments ? 'arguments' : 'responses'}` };
+    const text = `${quote(entry.key)}${likeText(entry.like)}`;
+    if (inArguments && inResponses)
+      return entry.in === 'arguments' ? { entry, text, sides: ['arguments', 'response'] } : [];
+    return { entry, text: `${text} in ${inArguments ? 'arguments' : 'responses'}`, sides: [entry.in] };
   });
 }
