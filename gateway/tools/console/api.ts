@@ -119,10 +119,13 @@ export interface RuleView {
   readonly name: string;
   readonly classes: readonly string[];
   readonly needs: Capability;
+  /** What keeps the rows apart, in words. */
   readonly rows: string;
   readonly routes: readonly string[];
   /** `own` marks what is not simply one of the policy-wide keys. */
   readonly watch: readonly { readonly key: string; readonly note: string; readonly own: boolean }[];
+  /** The rule's `accepts`, `owner`, `each`, `inject`, `require` and `arguments`: one line for each entry. */
+  readonly fences: readonly { readonly key: string; readonly text: string }[];
   readonly exceptions: number;
 }
 

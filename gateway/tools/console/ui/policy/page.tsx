@@ -82,43 +82,59 @@ function Rules({ view, find }: { view: PolicyView; find: string }) {
 function Rule({ rule, classes }: { rule: RuleView; classes: readonly string[] }) {
   const name = <Name>{rule.name}</Name>;
   return (
-    <tr>
-      <th scope="row">
-        {rule.kind === 'tool' && rule.needs === 'read' ? (
-          <a href={linkTo('try', { tool: rule.name })} title="Try a call">
-            {name}
-          </a>
-        ) : (
-          name
-        )}
-        {(rule.kind === 'tool' ? rule.routes : [rule.kind]).map((line) => (
-          <div key={line} class="muted small">
-            {visible(line)}
-          </div>
-        ))}
-      </th>
-      {classes.map((each) => (
-        <td key={each} class="centre">
-          {rule.classes.includes(each) ? (
-            <i class="dot on" role="img" aria-label={`needs ${each}`} />
+    <>
+      <tr>
+        <th scope="row">
+          {rule.kind === 'tool' && rule.needs === 'read' ? (
+            <a href={linkTo('try', { tool: rule.name })} title="Try a call">
+              {name}
+            </a>
           ) : (
-            <i class="dot" />
+            name
           )}
-        </td>
-      ))}
-      <td class={rule.needs === 'read' ? undefined : 'raised'}>{rule.needs}</td>
-      <td>{rule.rows === 'upstream' ? 'the upstream' : 'its arguments'}</td>
-      <td>
-        <span class="tags">
-          {rule.watch.map(({ key, note, own }, index) => (
-            <span key={index} class={own ? 'tag accent' : 'tag muted'}>
-              <Name>{key}</Name> {visible(note)}
-            </span>
+          {(rule.kind === 'tool' ? rule.routes : [rule.kind]).map((line) => (
+            <div key={line} class="muted small">
+              {visible(line)}
+            </div>
           ))}
-        </span>
-      </td>
-      <td>{rule.exceptions > 0 && <span class="tag warn">{rule.exceptions}</span>}</td>
-    </tr>
+        </th>
+        {classes.map((each) => (
+          <td key={each} class="centre">
+            {rule.classes.includes(each) ? (
+              <i class="dot on" role="img" aria-label={`needs ${each}`} />
+            ) : (
+              <i class="dot" />
+            )}
+          </td>
+        ))}
+        <td class={rule.needs === 'read' ? undefined : 'raised'}>{rule.needs}</td>
+        <td>{rule.rows}</td>
+        <td>
+          <span class="tags">
+            {rule.watch.map(({ key, note, own }, index) => (
+              <span key={index} class={own ? 'tag accent' : 'tag muted'}>
+                <Name>{key}</Name> {visible(note)}
+              </span>
+            ))}
+          </span>
+        </td>
+        <td>{rule.exceptions > 0 && <span class="tag warn">{rule.exceptions}</span>}</td>
+      </tr>
+      {rule.fences.length > 0 && (
+        <tr class="fences">
+          <td colSpan={classes.length + 5}>
+            <dl aria-label={`Fences of ${rule.name}`}>
+              {rule.fences.map(({ key, text }, index) => (
+                <div key={index}>
+                  <dt>{key}</dt>
+                  <dd>{visible(text)}</dd>
+                </div>
+              ))}
+            </dl>
+          </td>
+        </tr>
+      )}
+    </>
   );
 }
 
@@ -142,7 +158,7 @@ function Exceptions({ exceptions }: Pick<PolicyView, 'exceptions'>) {
             {exceptions.map(({ line, place, message }, index) => (
               <tr key={index}>
                 <td class="muted">{line}</td>
-                <td>
+                <td class="place">
                   <Name>{place}</Name>
                 </td>
                 <td>{visible(message)}</td>
