@@ -143,7 +143,7 @@ describe('in a query', () => {
 
   test('inject repeats its parameter, and leaves the others as they were written', async () => {
     const others = 'id=12345678901234567890&q=a+b%20c&flag';
-    expect(await urlOf(`/search?${others}`, 'two')).toBe(`/search?${others}&project=alpha&project=beta`);
+    expect(await urlOf(`/search?${others}`, 'two')).toBe(`/search?project=alpha&project=beta&${others}`);
     expect(await urlOf('/search_text', 'two')).toBe('/search_text?project=alpha%2Cbeta');
   });
 
@@ -201,7 +201,7 @@ describe('body: form', () => {
   test('denies an operator', () => stopped(post('/form', 'slug[ne]=alpha'), 'argument-not-allowed'));
 
   test('takes an injected argument', async () => {
-    expect((await allowed(post('/search_form', 'q=a+b&project='))).received.body).toBe('q=a+b&project=alpha');
+    expect((await allowed(post('/search_form', 'q=a+b&project='))).received.body).toBe('project=alpha&q=a+b');
   });
 
   test('is the only body that its route takes, and no other route takes one', async () => {

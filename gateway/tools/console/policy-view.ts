@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { pointerOf } from '../../core/pointer.ts';
 import { type Each, type Policy, type Rule, rulesOf, type Watch } from '../../core/policy/policy.ts';
 import { checkPolicy } from '../review/warnings.ts';
 import {
@@ -7,7 +8,6 @@ import {
   likeText,
   lookupText,
   placeText,
-  pointerOf,
   quote,
   quoteAll,
   rowsText,

@@ -1,21 +1,19 @@
 // What a rule says of a call's arguments.
 
-import { parse, type Token } from 'path-to-regexp';
+import { pathToRegexp } from 'path-to-regexp';
 import { foldCase } from '../../core/fold-case.ts';
-import { Json, stringsIn } from '../../core/json.ts';
 import type { Lookup, Policy, Rule } from '../../core/policy/policy.ts';
 import type { Route } from '../../core/policy/route.ts';
+import { argumentsOf } from '../../core/request/owner.ts';
 import { variablesOf } from '../../core/request/required-names.ts';
 
 export function routesOf(rule: Rule, { routes }: Policy): Route[] {
   return routes.flatMap((entry) => (entry.rule === rule ? entry.route : []));
 }
 
-/** A route's parameters, in order. A `wildcard` is written `*name`. */
-export function parametersOf({ path }: Pick<Route, 'path'>): { type: 'param' | 'wildcard'; name: string }[] {
-  const within = (tokens: readonly Token[]): ReturnType<typeof parametersOf> =>
-    tokens.flatMap((token) => (token.type === 'group' ? within(token.tokens) : token.type === 'text' ? [] : token));
-  return within(parse(path).tokens);
+/** The names of a route's parameters, in order. */
+export function parametersOf({ path }: Route): string[] {
+  return [...new Set(pathToRegexp(path).keys.map(({ name }) => name))];
 }
 
 /** A look-up and each `then` after it. */
@@ -23,15 +21,10 @@ export function stepsOf(lookup: Lookup): Lookup[] {
   return [lookup, ...(lookup.next ? stepsOf(lookup.next) : [])];
 }
 
-/** The arguments that a look-up asks about. */
-export function askedAbout({ ask }: Lookup): string[] {
-  return ('get' in ask ? [ask.get] : stringsIn(Json.ofChecked(ask.arguments))).flatMap(variablesOf);
-}
-
 /** The arguments that need no listing in `accepts`. */
 export function namedArguments(rule: Rule): string[] {
   const named = [rule.inject ?? [], rule.require.flatMap(variablesOf), [...rule.arguments.keys()]].flat();
-  return [...new Set([...named, ...rule.owner.flatMap(askedAbout)])];
+  return [...new Set([...named, ...rule.owner.flatMap(argumentsOf)])];
 }
 
 /** Whether the argument is read as a name, or as a part of one. */

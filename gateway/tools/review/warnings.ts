@@ -2,6 +2,7 @@ import { compilePolicy } from '../../config/policy-file.ts';
 import { type PolicyFile, policySchema } from '../../config/policy-schema.ts';
 import type { Path, Problem } from '../../config/problems.ts';
 import { openYamlFile } from '../../config/yaml-file.ts';
+import { pointerOf } from '../../core/pointer.ts';
 import { type Policy, type Rule, rulesOf, type SliceSpelling } from '../../core/policy/policy.ts';
 import { listWarnings } from './check/list-warnings.ts';
 import type { Reviewed, Warning } from './check/warning.ts';
@@ -9,7 +10,7 @@ import { policyWatchWarnings, watchWarnings } from './check/watch-warnings.ts';
 import { writeWarnings } from './check/write-warnings.ts';
 import { looksLikeTenant, nounsOf } from './name-hints.ts';
 import { fencesRows, isChecked, parametersOf, routesOf } from './rule-arguments.ts';
-import { pointerOf, quote } from './wording.ts';
+import { quote } from './wording.ts';
 
 /** Loads a policy, and finds each thing in it that weakens the fence. */
 export function checkPolicy(file: string): { policy: Policy; warnings: Problem[] } {
@@ -56,7 +57,7 @@ function* ruleWarnings(reviewed: Reviewed): Iterable<Warning> {
   yield* writeWarnings(reviewed);
   yield* listWarnings(reviewed);
   if (rule.slice.pattern?.source !== policy.slice.pattern?.source) yield* patternWarnings(rule.slice);
-  yield* uncheckedWarnings(new Set(routes.flatMap(parametersOf).map(({ name }) => name)), rule, ['routes']);
+  yield* uncheckedWarnings(new Set(routes.flatMap(parametersOf)), rule, ['routes']);
 }
 
 function unread({ steps, whole }: Rule['ignore'][number]): string {

@@ -1,12 +1,8 @@
+import { pointerOf } from '../../core/pointer.ts';
 import type { Each, Lookup, Rule, Steps } from '../../core/policy/policy.ts';
 
 export function quote(text: string): string {
   return JSON.stringify(text);
-}
-
-/** A JSON Pointer, from its steps. */
-export function pointerOf(steps: readonly string[]): string {
-  return steps.map((step) => `/${step.replaceAll('~', '~0').replaceAll('/', '~1')}`).join('');
 }
 
 /** Such as `"group_by" is "model" or "day"`. */

@@ -1,9 +1,10 @@
 // Watched keys that check less than they seem to.
 
 import { DEFAULT_WATCH } from '../../../config/policy-schema.ts';
+import { pointerOf } from '../../../core/pointer.ts';
 import type { Policy, Watch } from '../../../core/policy/policy.ts';
 import { fencesRows } from '../rule-arguments.ts';
-import { conditionOf, pointerOf, quote } from '../wording.ts';
+import { conditionOf, quote } from '../wording.ts';
 import type { Reviewed, Warning } from './warning.ts';
 
 /** A pointer, or a path with dots or brackets. A label such as `app.kubernetes.io/name` is neither. */

@@ -50,14 +50,14 @@ function* byIdWarnings(reviewed: Reviewed): Iterable<Warning> {
 
 /** The parameter that picks the row. None if the path names a tenant, for the server then looks only among its rows. */
 function leadingParameter(route: Route, rule: Rule): string | undefined {
-  const names = parametersOf(route).map(({ name }) => name);
+  const names = parametersOf(route);
   const free = names.filter((name) => !rule.arguments.has(name));
   return free.some((name) => isChecked(rule, name)) ? undefined : free[0];
 }
 
 /** `id`, and such as `customer_id` where the policy knows of customers and the call is not held inside one tenant. */
 function acceptedIds({ rule, routes, nouns }: Reviewed): string[] {
-  const inPath = routes.flatMap(parametersOf).map(({ name }) => name);
+  const inPath = routes.flatMap(parametersOf);
   const isScoped = rule.require.length > 0 || inPath.some((name) => holdsName(rule, name));
   const unchecked = (rule.accepts ?? []).filter((name) => !isChecked(rule, name) && !inPath.includes(name));
   return unchecked.filter(looksLikeId).filter((name) => {

@@ -1,8 +1,9 @@
 // Changes to the keys that fence a server which knows nothing of tenants.
 
+import { pointerOf } from '../../../core/pointer.ts';
 import type { Owner } from '../../../core/policy/policy.ts';
 import { admits } from '../rule-arguments.ts';
-import { injectionText, lookupText, placeText, pointerOf, quote, quoteAll, rowsText } from '../wording.ts';
+import { injectionText, lookupText, placeText, quote, quoteAll, rowsText } from '../wording.ts';
 import { canonical, type Finding, narrows, neutral, sameBut, widens, without } from './change.ts';
 import type { EachMeaning, RuleMeaning } from './meaning.ts';
 import { turnsOnNaming } from './watch-changes.ts';

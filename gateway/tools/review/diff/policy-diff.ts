@@ -1,5 +1,5 @@
 import { type Passthrough, type Policy, type Rule, rulesOf } from '../../../core/policy/policy.ts';
-import { parametersOf, routesOf } from '../rule-arguments.ts';
+import { routesOf } from '../rule-arguments.ts';
 import { quote, subjectOf } from '../wording.ts';
 import {
   about,
@@ -21,8 +21,7 @@ import { compareWatchLists } from './watch-changes.ts';
 /** Every difference in meaning between two compiled policies. */
 export function diffPolicies(before: Policy, after: Policy): Change[] {
   const changedRules = paired(bySubject(before), bySubject(after)).flatMap(([subject, old, now]) => {
-    const inPaths = routesOf(now, after).flatMap(parametersOf);
-    const parameters = inPaths.flatMap(({ type, name }) => (type === 'param' ? name : []));
+    const parameters = routesOf(now, after).flatMap(({ segments }) => segments);
     const neighbours = () => neighboursOf(now, after);
     return about(subject, compareRules(old, now, { guest: after.guest, parameters, neighbours }));
   });

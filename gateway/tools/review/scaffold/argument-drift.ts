@@ -2,8 +2,9 @@
 
 import { Json } from '../../../core/json.ts';
 import type { Rule } from '../../../core/policy/policy.ts';
+import { argumentsOf } from '../../../core/request/owner.ts';
 import { looksLikeTenant, reachOf } from '../name-hints.ts';
-import { acceptsAnything, askedAbout, fencesRows, isChecked, namedArguments, stepsOf } from '../rule-arguments.ts';
+import { acceptsAnything, fencesRows, isChecked, namedArguments, stepsOf } from '../rule-arguments.ts';
 import { quote, quoteAll, subjectOf } from '../wording.ts';
 import type { Drift } from './drift.ts';
 import type { Offer } from './offer.ts';
@@ -31,7 +32,7 @@ function goneArguments(rule: Rule, offers: readonly Offer[]): Drift[] {
   const isMissing = (name: string) => (offer: Offer) => !offer.arguments.includes(name);
   const gone = [
     ...always.filter((name) => offers.some(isMissing(name))),
-    ...rule.owner.flatMap(askedAbout).filter((name) => offers.every(isMissing(name))),
+    ...rule.owner.flatMap(argumentsOf).filter((name) => offers.every(isMissing(name))),
   ];
   return [...new Set(gone)].map((name) => argumentGone(rule, `the policy relies on the argument ${quote(name)}`));
 }

@@ -52,7 +52,7 @@ export function routeDrift(policy: Policy, offers: readonly Offer[], wanted: rea
   const ofRules = [...policy.tools.values()].flatMap((rule) => {
     const own = routesOf(rule, policy).flatMap((route) => {
       const offer = offered.get(formOf(route.text));
-      const inPath = parametersOf(route).map(({ name }) => name);
+      const inPath = parametersOf(route);
       return offer ? { ...offer, arguments: [...offer.arguments, ...inPath] } : [];
     });
     const lost = asksOf(rule).flatMap((ask) =>

@@ -1,7 +1,7 @@
 // Reads what a draft needs from a JSON Schema.
 
+import { pointerOf } from '../../../core/pointer.ts';
 import { looksLikeTenant, wordsOf } from '../name-hints.ts';
-import { pointerOf } from '../wording.ts';
 import type { Answer } from './offer.ts';
 
 type Members = Record<string, unknown>;
