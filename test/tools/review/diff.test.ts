@@ -177,6 +177,13 @@ test.each([
     /belong to no call/,
   ],
   ['watching a path parameter', ...[undefined, ['org']].map((watch) => tool({ routes: ['GET /:org'], watch })), /%2F/],
+  [
+    "requiring a part of an optional owner's path",
+    ...[['{org}'], ['{org}', '{a}']].map((require) =>
+      tool({ require, owner: { get: '/{a}/{b}', at: '', optional: true } }),
+    ),
+    /now skips the look-up/,
+  ],
   ['watching an operator', tool(), tool({ watch: ['slug.ne'] }), /no longer refused/],
   [
     'raising needs under format single',

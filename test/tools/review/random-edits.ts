@@ -68,16 +68,74 @@ const PLACES = [
   ...RESOURCES.map((uri) => [['resources', uri], resource]),
 ];
 
-const edit = fc.oneof(
-  ...PLACES.map(([path, value]) => fc.tuple(fc.constant(path), fc.option(value, { nil: undefined, freq: 3 }))),
-);
-
 function edited(written = {}, [[key, ...rest], value]) {
   return { ...written, [key]: rest.length > 0 ? edited(written[key], [rest, value]) : value };
 }
 
 /** Pairs of valid policies that differ by one or two edits. */
-export const edits = fc
-  .tuple(policy, fc.array(edit, { minLength: 1, maxLength: 2 }))
-  .map(([before, list]) => JSON.parse(JSON.stringify([before, list.reduce((at, each) => edited(at, each), before)])))
-  .filter((pair) => pair.every((written) => policySchema.safeParse(written).success));
+function pairsOf(start, places) {
+  const edit = fc.oneof(
+    ...places.map(([path, value]) => fc.tuple(fc.constant(path), fc.option(value, { nil: undefined, freq: 3 }))),
+  );
+  return fc
+    .tuple(start, fc.array(edit, { minLength: 1, maxLength: 2 }))
+    .map(([before, list]) => JSON.parse(JSON.stringify([before, list.reduce((at, each) => edited(at, each), before)])))
+    .filter((pair) => pair.every((written) => policySchema.safeParse(written).success));
+}
+
+export const edits = pairsOf(policy, PLACES);
+
+const owner = { get: '/rows/{id}', at: '/org' };
+const each = { row: '/rows/*', at: '/org' };
+const fenceWatch = some(
+  'org',
+  'id',
+  { key: 'id', unless: { q: 'x' } },
+  { key: 'org', like: 'o/{name}' },
+  { key: 'org', like: '{name}/*' },
+  { key: 'org', like: 'o/{name}', in: 'response' },
+);
+const FENCE_KEYS = {
+  needs: one('read', 'write'),
+  rows: one('upstream', 'arguments'),
+  watch: fenceWatch,
+  require: some('{org}', '{id}'),
+  arguments: one({ q: 'x' }, { id: ['alpha', 'alpha/y'] }),
+  accepts: fc.subarray(['q', 'org', 'id', 'o*', '*'], { maxLength: 3 }),
+  owner: some(
+    owner,
+    { ...owner, optional: true },
+    { ...owner, at: '/parent', like: 'o/{name}' },
+    { get: '/rows/{id}/{q}', at: '/org', optional: true },
+  ),
+  each: some(
+    each,
+    { ...each, like: 'o/{name}' },
+    { ...each, else: 'drop' },
+    { ...each, else: 'drop', remove: ['/top'] },
+    { ...each, at: '/team', else: 'drop' },
+  ),
+  ignore: some(
+    ...['/top', '/top/org', '/*'].flatMap((path) => [true, false].map((whole) => ({ path, reason: 'r', whole }))),
+  ),
+  inject: one('org', { argument: 'org', as: 'integer' }, { argument: 'q', promql: 'org' }),
+};
+const fenced = fc.record({
+  version: fc.constant(1),
+  classes: fc.constant(['a']),
+  watch: fc.oneof(fc.constant([]), fenceWatch),
+  tools: fc.record({
+    t: fc.record({
+      classes: fc.constant(['a']),
+      routes: fc.constant(['GET /x/:id']),
+      ...Object.fromEntries(Object.entries(FENCE_KEYS).map(([key, value]) => [key, rarely(value)])),
+      accepts: fc.option(FENCE_KEYS.accepts, { nil: undefined, freq: 2 }),
+    }),
+  }),
+});
+
+/** The same for one tool in front of a server that knows nothing of tenants, for `exchanges.ts`. */
+export const fenceEdits = pairsOf(fenced, [
+  ...keysAt([], { watch: fenceWatch }),
+  ...keysAt(['tools', 't'], FENCE_KEYS),
+]);

@@ -6,7 +6,7 @@ import { admits } from '../rule-arguments.ts';
 import { injectionText, lookupText, placeText, quote, quoteAll, rowsText } from '../wording.ts';
 import { canonical, type Finding, narrows, neutral, sameBut, widens, without } from './change.ts';
 import type { EachMeaning, RuleMeaning } from './meaning.ts';
-import { turnsOnNaming } from './watch-changes.ts';
+import { notImplied, turnsOnNaming } from './watch-changes.ts';
 
 export function compareAccepts({ accepts: old }: RuleMeaning, { accepts: now }: RuleMeaning): Finding[] {
   if (!now) return [widens('no longer has "accepts", so a call may have any argument')];
@@ -76,14 +76,12 @@ export function compareInjection({ injection: old }: RuleMeaning, { injection: n
   return [widens(`now sends ${injectionText(now)}${instead}, and relies on the server to narrow by it`)];
 }
 
-/** A parameter refuses an escaped slash unless it holds a name, as a name may have one. */
+/** A parameter refuses an escaped slash unless it is checked, as a name may have one. */
 export function compareSlashes(before: RuleMeaning, after: RuleMeaning): Finding[] {
+  const gained = notImplied(after.slashed, before.slashed);
+  const lost = notImplied(before.slashed, after.slashed);
   return [
-    ...without(after.slashed, before.slashed).map((name) =>
-      widens(`the path parameter ${quote(name)} is now a name, so it may hold "%2F"`),
-    ),
-    ...without(before.slashed, after.slashed).map((name) =>
-      narrows(`the path parameter ${quote(name)} may no longer hold "%2F"`),
-    ),
+    ...gained.map(({ key }) => widens(`now checks the path parameter ${quote(key)}, so it may hold "%2F"`)),
+    ...lost.map(({ key }) => narrows(`now refuses "%2F" where the path parameter ${quote(key)} is not checked`)),
   ];
 }

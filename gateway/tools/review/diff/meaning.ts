@@ -1,5 +1,7 @@
+import { foldCase } from '../../../core/fold-case.ts';
 import type { AllowedValues, Each, Rule, Watch } from '../../../core/policy/policy.ts';
-import { admits, holdsName, namedArguments } from '../rule-arguments.ts';
+import { variablesOf } from '../../../core/request/required-names.ts';
+import { admits, namedArguments } from '../rule-arguments.ts';
 import { sameBut } from './change.ts';
 
 export type ValueSets = ReadonlyMap<string, ReadonlySet<string>>;
@@ -35,7 +37,7 @@ export function meaningOf(rule: Rule, parameters: readonly string[]) {
     accepts: rule.accepts && broadest([...rule.accepts, ...namedArguments(rule)]),
     owner: new Set(rule.owner),
     each: new Set(rule.each.map(eachMeaning)),
-    slashed: new Set(parameters.filter((name) => holdsName(rule, name))),
+    slashed: sideWatches(parameters.flatMap((name) => slashesIn(rule, name))),
   };
 }
 
@@ -57,6 +59,14 @@ export function implies(strong: SideWatch, weak: SideWatch): boolean {
     const waiving = strong.unless?.get(name);
     return waiving !== undefined && [...waiving].every((value) => values.has(value));
   });
+}
+
+/** The calls in which a parameter may hold an escaped slash: those in which its value is checked. */
+function slashesIn(rule: Rule, key: string): Watch[] {
+  const isAlways = rule.arguments.has(key) || rule.require.flatMap(variablesOf).includes(key);
+  const watches = rule.watch.filter((entry) => entry.in !== 'response' && foldCase(entry.key) === foldCase(key));
+  const waivers = isAlways ? [undefined] : watches.map(({ unless }) => unless);
+  return waivers.map((unless) => ({ key, in: 'arguments', unless, like: undefined }));
 }
 
 function eachMeaning(entry: Each) {

@@ -1,7 +1,9 @@
 import { CAPABILITIES } from '../../../core/access/names.ts';
 import { pointerOf } from '../../../core/pointer.ts';
 import type { Rule, SliceSpelling } from '../../../core/policy/policy.ts';
-import { conditionOf, holdersOf, quote } from '../wording.ts';
+import { argumentsOf } from '../../../core/request/owner.ts';
+import { variablesOf } from '../../../core/request/required-names.ts';
+import { conditionOf, holdersOf, lookupText, quote } from '../wording.ts';
 import {
   canonical,
   compareChecks,
@@ -133,10 +135,20 @@ function isIgnoredBy(rule: RuleMeaning, entry: Rule['ignore'][number]): boolean 
 
 function compareRequire(before: RuleMeaning, after: RuleMeaning): Finding[] {
   const findings = compareChecks(before.require, after.require, (name) => `requires ${quote(name)} to be in the slice`);
-  if (!turnsOnNaming(before)) return findings;
+  if (!turnsOnNaming(before)) return [...findings, ...newlySkipped(before, after)];
   return findings.map(({ message }) =>
     widens(`${message}, so a call with no watched argument, denied before, is allowed`),
   );
+}
+
+/** A required argument is in every call, so it no longer shows that an optional look-up is meant. */
+function newlySkipped(before: RuleMeaning, after: RuleMeaning): Finding[] {
+  const required = without([...after.require].flatMap(variablesOf), [...before.require].flatMap(variablesOf));
+  return [...after.owner].flatMap((entry) => {
+    const asked = entry.optional ? argumentsOf(entry) : [];
+    if (asked.length < 2 || !asked.some((name) => required.includes(name))) return [];
+    return widens(`a call with only the required arguments now skips the look-up at ${lookupText(entry)}`);
+  });
 }
 
 function compareArguments(before: RuleMeaning, after: RuleMeaning): Finding[] {

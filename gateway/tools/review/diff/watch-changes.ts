@@ -67,7 +67,7 @@ function isOperatorOn(name: string, rule: RuleMeaning): boolean {
   return parts.some((part) => isWatchedArgument(part, rule) || [...rule.watchNames].map(foldCase).includes(part));
 }
 
-function notImplied(entries: ReadonlySet<SideWatch>, others: ReadonlySet<SideWatch>): SideWatch[] {
+export function notImplied(entries: ReadonlySet<SideWatch>, others: ReadonlySet<SideWatch>): SideWatch[] {
   return [...entries].filter((entry) => ![...others].some((other) => implies(other, entry)));
 }
 
