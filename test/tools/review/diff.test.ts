@@ -86,6 +86,11 @@ test.each([
   ['an optional owner', tool({ owner }), tool({ owner: { ...owner, optional: true } })],
   ['no each', each(), tool({ accepts: [] })],
   ['else: drop', each(), each({ else: 'drop' })],
+  [
+    'only the each that drops',
+    tool({ accepts: [], each: ['deny', 'drop'].map((fate) => each({ else: fate }).tools.t.each) }),
+    each({ else: 'drop' }),
+  ],
   ['a whole ignore', tool(), ignoring(['', true])],
   ['roots', {}, { mcp: { roots: 'allow' } }],
   ['a policy-wide key on one side', { watch: ['k'] }, { watch: [{ key: 'k', in: 'response' }] }],

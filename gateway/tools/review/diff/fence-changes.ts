@@ -41,25 +41,22 @@ export function compareOwner(before: RuleMeaning, after: RuleMeaning): Finding[]
 }
 
 export function compareEach(before: RuleMeaning, after: RuleMeaning): Finding[] {
-  const placeOf = ({ drop, remove, ...place }: EachMeaning) => canonical(place);
-  const twinsIn = ({ each }: RuleMeaning, entry: EachMeaning) =>
-    [...each].filter((other) => placeOf(other) === placeOf(entry));
-  const onlyDrops = (twins: EachMeaning[]) => twins.length > 0 && twins.every(({ drop }) => drop);
-  const check = (entry: EachMeaning) => `${rowsText(entry)} to the name at ${placeText(entry.at, entry.like)}`;
-  const removedBy = ({ each }: RuleMeaning) => new Set([...each].flatMap(({ remove }) => [...remove].map(pointerOf)));
-  const lost = without(before.each, after.each).flatMap((entry) =>
-    twinsIn(after, entry).length > 0 ? [] : widens(`no longer holds ${check(entry)}`),
-  );
-  const gained = without(after.each, before.each).flatMap((entry) => {
-    const [twins, rows] = [twinsIn(before, entry), quote(pointerOf(entry.row))];
-    const held = twins.length > 0 ? [] : [narrows(`now holds ${check(entry)}`)];
-    if (entry.drop === onlyDrops(twins)) return held;
-    if (!entry.drop) return narrows(`a foreign row at ${rows} now denies the answer`);
-    return [...held, widens(`now drops foreign rows at ${rows}, so an answer that they denied passes`)];
+  const places = new Map([...before.each, ...after.each].map((entry) => [placeOf(entry), entry]));
+  const changes = [...places].flatMap(([place, entry]) => {
+    const [old, now] = [fateAt(place, before), fateAt(place, after)];
+    if (old === now) return [];
+    const check = `${rowsText(entry)} to the name at ${placeText(entry.at, entry.like)}`;
+    const rows = quote(pointerOf(entry.row));
+    if (now === 'unchecked') return widens(`no longer holds ${check}`);
+    if (old === 'dropped') return narrows(`a foreign row at ${rows} now denies the answer`);
+    return [
+      ...(old === 'unchecked' ? [narrows(`now holds ${check}`)] : []),
+      ...(now === 'dropped' ? [widens(`now drops foreign rows at ${rows}, so an answer that they denied passes`)] : []),
+    ];
   });
+  const removedBy = ({ each }: RuleMeaning) => new Set([...each].flatMap(({ remove }) => [...remove].map(pointerOf)));
   return [
-    ...lost,
-    ...gained,
+    ...changes,
     ...without(removedBy(before), removedBy(after)).map((path) =>
       widens(`no longer removes ${quote(path)} from answers`),
     ),
@@ -67,6 +64,17 @@ export function compareEach(before: RuleMeaning, after: RuleMeaning): Finding[] 
       widens(`now removes ${quote(path)} from answers, so a foreign name there no longer denies them`),
     ),
   ];
+}
+
+function placeOf({ drop, remove, ...place }: EachMeaning): string {
+  return canonical(place);
+}
+
+/** What becomes of a row with a foreign name at this place. One entry that denies outweighs any that drop. */
+function fateAt(place: string, { each }: RuleMeaning): 'unchecked' | 'dropped' | 'denied' {
+  const entries = [...each].filter((entry) => placeOf(entry) === place);
+  if (entries.length === 0) return 'unchecked';
+  return entries.every(({ drop }) => drop) ? 'dropped' : 'denied';
 }
 
 /** Only the server knows what it makes of a filter, so no change to one is known to be safe. */
