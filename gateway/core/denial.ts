@@ -97,24 +97,20 @@ export interface Detail {
 
 /** A refusal, as a value. The caller never learns more of it than a ref. */
 export class Denial {
-  readonly cause: Cause;
-  readonly detail: Detail;
-
-  constructor(cause: Cause, detail: Detail = {}) {
-    this.cause = cause;
-    this.detail = detail;
-  }
+  constructor(
+    readonly cause: Cause,
+    readonly detail: Detail = {},
+  ) {}
 }
 
 /** The upstream failed. It gets a ref like a denial, but the caller is told that it was no refusal. */
 export class UpstreamFailure extends Denial {
-  readonly status: number;
-  readonly headers: Readonly<Record<string, string>>;
-
-  constructor(status: number, reason: string, headers: Readonly<Record<string, string>> = {}) {
+  constructor(
+    readonly status: number,
+    reason: string,
+    readonly headers: Readonly<Record<string, string>> = {},
+  ) {
     super('upstream-error', { reason });
-    this.status = status;
-    this.headers = headers;
   }
 }
 
@@ -123,3 +119,36 @@ export function allowed<T>(decision: T | Denial): T {
   if (decision instanceof Denial) throw decision;
   return decision;
 }
+
+/** JSON-RPC's codes for a message that cannot be read, and MCP's for a header that disagrees with it. */
+export const RPC_CODES = { parse: -32700, invalid: -32600, headerMismatch: -32020, internal: -32603 };
+
+const CLASSES = {
+  400: 'bad-request',
+  413: 'request-too-large',
+  415: 'unsupported-media-type',
+  503: 'unavailable',
+} as const;
+
+/**
+ * A request that cannot be taken as it is, or not just now. It is no denial: it says what is wrong, because that
+ * depends on the request's form or the gateway's load and never on rows.
+ */
+export class Rejection {
+  readonly class: string;
+  readonly rpcCode: number;
+
+  constructor(
+    readonly status: keyof typeof CLASSES,
+    readonly message: string,
+    rpcCode?: number,
+  ) {
+    this.class = CLASSES[status];
+    this.rpcCode = rpcCode ?? (status === 503 ? RPC_CODES.internal : RPC_CODES.invalid);
+  }
+}
+
+export const OLD_TRANSPORT = new Rejection(
+  400,
+  'The HTTP+SSE transport of MCP 2024-11-05 is not supported. Use Streamable HTTP.',
+);

@@ -3,8 +3,7 @@ import type { IssuerSettings, Report, Settings } from '../config/settings.ts';
 import type { Caller } from '../core/access/principal.ts';
 import { Denial } from '../core/denial.ts';
 import { readCaller } from './claims.ts';
-import { type Clock, SYSTEM_CLOCK } from './clock.ts';
-import { IssuerKeys } from './issuer-keys.ts';
+import { type Clock, IssuerKeys, SYSTEM_CLOCK } from './issuer-keys.ts';
 import type { KeySet } from './key-set.ts';
 import { keySourceOf } from './key-source.ts';
 import { anyOf, rejection, shown } from './rejection.ts';
@@ -42,10 +41,12 @@ export class TokenVerifier {
     maxSize: CACHE_BYTES,
     sizeCalculation: approximateBytes,
   });
-  readonly #clock: Clock;
 
-  private constructor(settings: Settings, report: Report, clock: Clock) {
-    this.#clock = clock;
+  private constructor(
+    settings: Settings,
+    report: Report,
+    private readonly clock: Clock,
+  ) {
     for (const issuer of settings.issuers) {
       const keys = new IssuerKeys(issuer.issuer, keySourceOf(issuer, settings), report, clock);
       this.#issuers.set(issuer.issuer, { settings: issuer, keys });
@@ -67,7 +68,7 @@ export class TokenVerifier {
     const cached = this.#verified.get(text);
     if (cached) {
       // Any change to the key set has the token checked afresh, in case its key was the one withdrawn.
-      if (cached.checkedWith === cached.keys.current && this.#clock.now() < cached.caller.expiresAt) {
+      if (cached.checkedWith === cached.keys.current && this.clock.now() < cached.caller.expiresAt) {
         return cached.caller;
       }
       this.#verified.delete(text);
@@ -79,7 +80,7 @@ export class TokenVerifier {
     if (!issuer) return rejection('issuer', anyOf(this.#issuers.keys()), shown(token.claims.iss));
     const checkedWith = await checkSignature(token, issuer.keys);
     if (checkedWith instanceof Denial || checkedWith instanceof KeysUnavailable) return checkedWith;
-    const caller = readCaller(token.claims, issuer.settings, this.#clock.now());
+    const caller = readCaller(token.claims, issuer.settings, this.clock.now());
     if (!(caller instanceof Denial)) this.#verified.set(text, { caller, keys: issuer.keys, checkedWith });
     return caller;
   }

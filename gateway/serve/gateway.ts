@@ -23,25 +23,20 @@ import { droppedLines, readiness, type Snapshot } from './snapshots.ts';
 /** Logged for a request whose caller left, or was cut off, before any answer. */
 const NO_ANSWER = 499;
 
-interface Parts {
-  readonly settings: Settings;
+interface Parts extends Listener {
   readonly shared: Shared;
-  readonly tokens: TokenVerifier;
   readonly store: BindingStore;
   readonly policy: LivePolicy;
   readonly metrics: Metrics;
   readonly logs: Logs;
-  readonly listener: Listener;
 }
 
 /** One serving process, put together. */
 export class Gateway implements Service {
-  readonly #parts: Parts;
   readonly #server: Server<typeof Incoming>;
   readonly #requests = new OpenRequests();
 
-  private constructor(parts: Parts) {
-    this.#parts = parts;
+  private constructor(private readonly parts: Parts) {
     this.#server = createListener(parts.settings, (request, response) => this.#handle(request, response));
   }
 
@@ -64,32 +59,32 @@ export class Gateway implements Service {
     const tokens = await TokenVerifier.open(settings, report);
     const store = await openBindingStore(settings);
     const shared = await openShared(settings, report, metrics);
-    const listener = { settings, shared, tokens, principals: new Principals(store), mcp, site: siteOf(settings) };
-    return new Gateway({ settings, shared, tokens, store, policy, metrics, logs, listener });
+    const [principals, site] = [new Principals(store), siteOf(settings)];
+    return new Gateway({ settings, shared, tokens, store, policy, metrics, logs, principals, mcp, site });
   }
 
   get policy(): Policy {
-    return this.#parts.policy.rulebook.policy;
+    return this.parts.policy.rulebook.policy;
   }
 
   get storeRows(): number {
-    return this.#parts.store.head().rows;
+    return this.parts.store.head().rows;
   }
 
   async listen(): Promise<string> {
-    const { settings, logs } = this.#parts;
+    const { settings, logs } = this.parts;
     const address = await listen(this.#server, settings.listen, 'listen');
     this.#server.on('error', ({ message }) => logs.report('a connection could not be accepted', { problem: message }));
     return `${settings.tls ? 'https' : 'http'}://${address}`;
   }
 
   reload(): void {
-    this.#parts.policy.reload();
+    this.parts.policy.reload();
   }
 
   async problems(): Promise<Problem[]> {
     if (this.#requests.draining) return [DRAINING];
-    const { store, shared, tokens } = this.#parts;
+    const { store, shared, tokens } = this.parts;
     const grants = await store.current();
     const byPart = [
       ['store', grants instanceof Denial ? (grants.detail.reason ?? grants.cause) : undefined],
@@ -100,7 +95,7 @@ export class Gateway implements Service {
   }
 
   async metrics(): Promise<Snapshot[]> {
-    const { metrics, store, shared, logs } = this.#parts;
+    const { metrics, store, shared, logs } = this.parts;
     const ready = (await this.problems()).length === 0;
     const readings = {
       policy: this.policy,
@@ -112,16 +107,16 @@ export class Gateway implements Service {
   }
 
   async close(): Promise<void> {
-    const { settings, shared, tokens, store } = this.#parts;
+    const { settings, shared, tokens, store } = this.parts;
     this.#server.close();
     await this.#requests.drain(settings.shutdownGraceMs);
     await Promise.all([shared.close(), tokens.close(), store.close()]);
   }
 
   async #handle(request: Incoming, response: ServerResponse): Promise<void> {
-    const { shared, policy, listener, metrics, logs } = this.#parts;
+    const { shared, policy, metrics, logs } = this.parts;
     const startedAt = performance.now();
-    const front = new HttpFrontEnd(listener, policy.rulebook, request, response);
+    const front = new HttpFrontEnd(this.parts, policy.rulebook, request, response);
     const { outlet, lifetime } = front;
     this.#requests.add(front);
     const closed = outlet.closed().then(() => lifetime.stop());

@@ -1,4 +1,4 @@
-import { Denial } from '../denial.ts';
+import { allowed, Denial } from '../denial.ts';
 import { Json } from '../json.ts';
 import type { Member } from '../scanner/outline.ts';
 import type { Inspection } from './inspection.ts';
@@ -22,7 +22,6 @@ export type ProtocolKey = (typeof PROTOCOL_KEYS)[number];
 
 /** The body of a verdict. The static methods below are the only ways to get one. */
 export class Checked {
-  readonly chunks: readonly Buffer[];
   readonly length: number;
   /** Whether the bytes were walked as JSON. */
   readonly isJson: boolean;
@@ -34,10 +33,9 @@ export class Checked {
   readonly outline: readonly Member[] | undefined;
 
   private constructor(
-    chunks: readonly Buffer[],
+    readonly chunks: readonly Buffer[],
     found: Partial<Pick<Checked, 'isJson' | 'violations' | 'dropped' | 'outline'>> = {},
   ) {
-    this.chunks = chunks;
     this.length = chunks.reduce((sum, chunk) => sum + chunk.length, 0);
     this.isJson = found.isJson ?? false;
     this.violations = found.violations ?? [];
@@ -56,9 +54,9 @@ export class Checked {
     const chunks: Buffer[] = [];
     for await (const chunk of source) {
       chunks.push(chunk);
-      for (const check of checks) refuseOn(await check.write(chunk));
+      for (const check of checks) allowed(await check.write(chunk));
     }
-    for (const check of checks) refuseOn(await check.end());
+    for (const check of checks) allowed(await check.end());
     return new Checked(chunks, { isJson: true, violations, outline: checks[0]?.outline() });
   }
 
@@ -77,7 +75,7 @@ export class Checked {
     const violations: Denial[] = [];
     for (const { each, shadow } of inspection.rows) {
       const narrowed = await narrowRows(chunks, payloads, each, inspection.principal.slice);
-      if (!shadow) refuseOn(narrowed.violations[0]);
+      if (!shadow) allowed(narrowed.violations[0]);
       violations.push(...narrowed.violations);
       [chunks, dropped] = [narrowed.chunks, dropped + narrowed.dropped];
     }
@@ -158,8 +156,4 @@ function only(members: readonly Member[] | undefined, key: string): Member | und
     found = member;
   }
   return found;
-}
-
-function refuseOn(denial: Denial | undefined): void {
-  if (denial) throw denial;
 }

@@ -4,7 +4,7 @@ import type { Denial } from '../denial.ts';
 import type { Member } from '../scanner/outline.ts';
 import { Scanner, type ScanOptions } from '../scanner/scanner.ts';
 import { ByteWalker } from '../walker/byte-walker.ts';
-import type { WalkRules } from '../walker/options.ts';
+import { NOTHING_WATCHED } from '../walker/options.ts';
 
 export interface JsonCheckOptions extends ScanOptions {
   /** When given, a violation is reported here (the first hundred are) and the check goes on. */
@@ -17,15 +17,11 @@ const TURN_MS = 1;
 /** A message up to this size is checked in one go, whatever the clock says. */
 const SMALL_BYTES = 4096;
 
-/** With nothing to watch, the scanner has no doubts about a well-formed object. */
-const OUTLINE_ONLY: WalkRules = { keys: new Set(), nameKeys: new Set(), ignore: [] };
-
 /**
  * The boundary check over the bytes of one JSON message. The scanner reads them first, and the walker decides
  * whenever the scanner cannot call them clean. Await each call, and leave the chunks as they are: it keeps them.
  */
 export class JsonCheck {
-  readonly #options: JsonCheckOptions;
   readonly #chunks: Buffer[] = [];
   #scanner: Scanner;
   #walker: ByteWalker | undefined;
@@ -33,8 +29,7 @@ export class JsonCheck {
   /** Time worked since the last yield. It adds up across calls, since an await alone lets no I/O through. */
   #workedMs = 0;
 
-  constructor(options: JsonCheckOptions) {
-    this.#options = options;
+  constructor(private readonly options: JsonCheckOptions) {
     this.#scanner = new Scanner(options, this.#chunks);
   }
 
@@ -55,7 +50,7 @@ export class JsonCheck {
     const denial = walker.end();
     if (denial) return denial;
     // The scan stopped short, and its outline with it.
-    this.#scanner = new Scanner({ ...this.#options, rules: OUTLINE_ONLY }, this.#chunks);
+    this.#scanner = new Scanner({ ...this.options, rules: NOTHING_WATCHED }, this.#chunks);
     while (!this.#catchUp(this.#scanner)) await setImmediate();
     return undefined;
   }
@@ -66,7 +61,7 @@ export class JsonCheck {
   }
 
   #callWalker(): ByteWalker {
-    this.#walker ??= new ByteWalker(this.#options, this.#chunks, this.#options.onViolation);
+    this.#walker ??= new ByteWalker(this.options, this.#chunks, this.options.onViolation);
     return this.#walker;
   }
 

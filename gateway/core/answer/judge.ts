@@ -35,12 +35,13 @@ export class Judge {
   readonly protocol: Protocol;
   /** Whether the answer leaves whole, event by event, or unread, as it may for a caller who holds every row. */
   readonly form: 'whole' | 'events' | 'bytes';
-  readonly #permit: Permit;
   readonly #head: AnswerHead;
   #reading: Reading | undefined;
 
-  constructor(permit: Permit, head: AnswerHead) {
-    this.#permit = permit;
+  constructor(
+    private readonly permit: Permit,
+    head: AnswerHead,
+  ) {
     this.#head = head;
     this.protocol = permit.protocol(head);
     const { inspection, media, opaque } = this.#read(permit.principal);
@@ -59,11 +60,7 @@ export class Judge {
     const body = await (media === 'other'
       ? this.#otherBody(source, opaque)
       : this.protocol.body(source, inspection, { lines: media === 'json-lines', status }));
-    const sentFor = this.#permit.principal.slice;
-    // The answer may name no stream at all, and still be made of that slice's rows.
-    if (!principal.slice.includes(sentFor) && principal.slice.intersect(sentFor).size === 0) {
-      throw new Denial('binding-changed');
-    }
+    this.#requireSomeOfSlice(principal);
     return issueVerdict({ kind: 'whole', status, headers: this.#headers(), body });
   }
 
@@ -76,6 +73,8 @@ export class Judge {
   /** With no event, a keep-alive. Gives nothing for an event that is to be left out. */
   async event(principal: Principal, event?: IncomingEvent): Promise<EventVerdict | undefined> {
     const checked = event ? await this.protocol.event(event, this.#read(principal).inspection) : {};
+    // A feed or a listener goes on under a new slice, by the names in its events.
+    if (event && ['call', 'resumed'].includes(this.protocol.stream)) this.#requireSomeOfSlice(principal);
     return checked && issueVerdict({ kind: 'event', ...checked });
   }
 
@@ -91,11 +90,17 @@ export class Judge {
     return issueVerdict({ kind: 'chunk', body: Checked.opaque([chunk], { opaque }) });
   }
 
+  /** An answer may name no stream at all, and still be made of the rows of the slice that was sent. */
+  #requireSomeOfSlice({ slice }: Principal): void {
+    const sent = this.permit.principal.slice;
+    if (!slice.includes(sent) && slice.intersect(sent).size === 0) throw new Denial('binding-changed');
+  }
+
   #read(principal: Principal): Reading {
     if (this.#reading?.inspection.principal === principal) return this.#reading;
     const { protocol } = this;
     const { status, headers } = this.#head;
-    const inspection = inspectionOf(this.#permit.rulebook, principal, this.#permit.decision, protocol.surface);
+    const inspection = inspectionOf(this.permit.rulebook, principal, this.permit.decision, protocol.surface);
     const opaque = inspection.opaque && protocol.otherBodies === 'if-opaque';
     if (status === 401) throw UNAUTHORIZED;
     if (protocol.hides(status, inspection))
@@ -116,7 +121,7 @@ export class Judge {
 
   #headers(): Headers {
     const list = this.#reading?.opaque ? 'opaque-response' : 'response';
-    const headers = this.#permit.rulebook.crossing(list, this.#head.headers);
+    const headers = this.permit.rulebook.crossing(list, this.#head.headers);
     const drops = this.#reading?.inspection.rows.some(({ each }) => each.some(({ drop }) => drop));
     return Object.assign(drops ? withoutTotals(headers) : headers, this.protocol.headers);
   }
@@ -131,7 +136,9 @@ export class Judge {
         const reason = `the upstream answered ${status} with a body that is not JSON`;
         throw new UpstreamFailure(status, reason, Object.fromEntries(kept));
       }
-      if (this.protocol.otherBodies !== 'dropped' && chunks.push(chunk) && !opaque) break;
+      if (this.protocol.otherBodies === 'dropped') continue;
+      chunks.push(chunk);
+      if (!opaque) break;
     }
     return Checked.opaque(chunks, { opaque });
   }

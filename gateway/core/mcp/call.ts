@@ -25,15 +25,16 @@ const NOTHING_PENDING: Pending = { id: undefined, method: '', claim: NO_CALL, ab
 
 /** What one process knows of MCP from one request to the next. */
 export class McpMemory {
-  readonly seals: Sealer;
   readonly inFlight: InFlight;
   readonly recentTasks = new LRUCache<string, string>({
     maxSize: RECENT_TASK_CHARACTERS,
     sizeCalculation: (sealed, key) => sealed.length + key.length,
   });
 
-  constructor(seals: Sealer, upstreamTimeoutMs: number) {
-    this.seals = seals;
+  constructor(
+    readonly seals: Sealer,
+    upstreamTimeoutMs: number,
+  ) {
     this.inFlight = new InFlight(upstreamTimeoutMs);
   }
 }
@@ -54,17 +55,16 @@ export function mcpCall(rulebook: Rulebook, memory: McpMemory, caller: SealOwner
     const handles = new Handles(seals, recentTasks, { caller, rulebook, sealedSession });
     return { rulebook, request, handles, inFlight };
   };
-  return request.method === 'POST'
-    ? post(readMessage(request, rulebook.maxDepth), request, open)
-    : bodiless(rulebook, request, open);
+  return (request.method === 'POST' ? post : bodiless)(rulebook, request, open);
 }
 
-function post(message: ClientMessage, { headers }: Request, open: () => McpRequest): Call {
+function post(rulebook: Rulebook, request: Request, open: () => McpRequest): Call {
+  const message = readMessage(request, rulebook.maxDepth);
   const { id, method } = message;
   const tool = method ?? 'response';
   const read = readerOf(method);
   return callOf({ id, tool, ruleName: read && tool }, () => {
-    requireWellFormed(message, headers);
+    requireWellFormed(message, request.headers);
     const context = open();
     const reading = read?.(message.json, context);
     return {

@@ -3,12 +3,10 @@ import type { IncomingEvent } from '../answer/events.ts';
 import { type Inspection, SYNTAX_ONLY } from '../answer/inspection.ts';
 import type { AnswerHead } from '../answer/judge.ts';
 import { mediaOf } from '../answer/media-type.ts';
-import { hideNotFound } from '../answer/not-found.ts';
-import type { Protocol } from '../answer/protocol.ts';
-import { Denial } from '../denial.ts';
+import { hideNotFound, type Protocol } from '../answer/protocol.ts';
+import { Denial, OLD_TRANSPORT } from '../denial.ts';
 import type { Headers } from '../headers.ts';
 import type { Json } from '../json.ts';
-import { OLD_TRANSPORT } from '../rejection.ts';
 import type { CheckedEvent } from '../verdict.ts';
 import { foreignResource } from './embedded.ts';
 import type { Handles, Pending } from './handles.ts';
@@ -37,11 +35,12 @@ export class McpProtocol implements Protocol {
   readonly headers: Headers;
   awaited: Json | undefined;
   refusedId: string | undefined;
-  readonly #sent: Sent;
 
-  constructor(sent: Sent, { status, headers }: AnswerHead) {
+  constructor(
+    private readonly sent: Sent,
+    { status, headers }: AnswerHead,
+  ) {
     const { method, handles, pending } = sent;
-    this.#sent = sent;
     if (pending.method === 'subscriptions/listen') this.stream = 'listener';
     else this.stream = method !== 'GET' ? 'call' : pending.id ? 'resumed' : 'listener';
     // Some servers acknowledge a notification with the text "Accepted".
@@ -57,7 +56,8 @@ export class McpProtocol implements Protocol {
   }
 
   hides(status: number, { notFound }: Inspection): boolean {
-    return status === 403 || (notFound.statuses.includes(status) && !TRANSPORT_STATUSES.includes(status));
+    const isListed = notFound.some(({ statuses }) => statuses.includes(status));
+    return status === 403 || (isListed && !TRANSPORT_STATUSES.includes(status));
   }
 
   async body(source: Chunks, inspection: Inspection, { status }: { status: number }): Promise<Checked> {
@@ -70,7 +70,7 @@ export class McpProtocol implements Protocol {
   }
 
   async event({ id, name, retry, data }: IncomingEvent, inspection: Inspection): Promise<CheckedEvent | undefined> {
-    const { handles, pending } = this.#sent;
+    const { handles, pending } = this.sent;
     if (name === 'endpoint') throw OLD_TRANSPORT;
     const sealedId = id && handles.sealEvent(id, pending);
     if (id && pending.method === 'initialize' && handles.session !== undefined) {
@@ -86,7 +86,7 @@ export class McpProtocol implements Protocol {
       throw denial;
     });
     const isResponse = !message.locate('method');
-    if (isResponse) this.#sent.answered();
+    if (isResponse) this.sent.answered();
     const rewritten = this.#rewrite(message, changes, inspection, true);
     if (isResponse) this.awaited = undefined;
     return rewritten && { id: sealedId, name, body: rewritten };
@@ -94,7 +94,7 @@ export class McpProtocol implements Protocol {
 
   /** The boundary check. A list is filtered first: what the caller may not use is no violation. */
   async #check(source: Chunks, inspection: Inspection, status = 200): Promise<{ message: Checked; changes: Change[] }> {
-    const { pending } = this.#sent;
+    const { pending } = this.sent;
     const list = LISTS.get(pending.method);
     const payloads = CALLS.has(pending.method) || pending.method === 'tasks/result' ? 'result' : 'message';
     if (!list) return { message: await Checked.narrowed(source, inspection, payloads, status), changes: [] };
@@ -109,7 +109,7 @@ export class McpProtocol implements Protocol {
   }
 
   #rewrite(message: Checked, changes: Change[], inspection: Inspection, ownsId: boolean): Checked | undefined {
-    const { handles, pending } = this.#sent;
+    const { handles, pending } = this.sent;
     const [method, id] = [message.member('method'), message.member('id')];
     if (!message.outline || (method && (message.locate('result') || message.locate('error')))) {
       throw new Denial('response-unreadable', { reason: 'it is not one JSON-RPC message' });
@@ -132,6 +132,6 @@ export class McpProtocol implements Protocol {
 
   async #noteIfResponse(data: Chunks, inspection: Inspection): Promise<void> {
     const message = await Checked.json(data, { ...inspection, walks: SYNTAX_ONLY }).catch(() => undefined);
-    if (message?.outline && !message.outline.some(({ key }) => key === 'method')) this.#sent.answered();
+    if (message?.outline && !message.outline.some(({ key }) => key === 'method')) this.sent.answered();
   }
 }

@@ -1,8 +1,7 @@
 import { EVERYTHING } from '../access/names.ts';
-import { allowed, Denial } from '../denial.ts';
+import { allowed, Denial, Rejection } from '../denial.ts';
 import { Json } from '../json.ts';
 import type { Rule } from '../policy/policy.ts';
-import { Rejection } from '../rejection.ts';
 import { type Argument, encodePairs, occurrences, pairArguments } from './arguments.ts';
 import { restrictPromql } from './promql.ts';
 import { spellSlice } from './slice-spelling.ts';

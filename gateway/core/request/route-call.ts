@@ -1,6 +1,6 @@
 import { PLAIN } from '../answer/protocol.ts';
 import { askedFor, type Call, callOf } from '../call.ts';
-import { allowed, Denial } from '../denial.ts';
+import { allowed, Denial, OLD_TRANSPORT, Rejection } from '../denial.ts';
 import { type Headers, JSON_TYPE } from '../headers.ts';
 import { Json } from '../json.ts';
 import { afterLookups } from '../lookup.ts';
@@ -8,7 +8,6 @@ import { issuePermit, type UpstreamRequest } from '../permit.ts';
 import { decoded } from '../policy/escapes.ts';
 import type { Rule } from '../policy/policy.ts';
 import type { Rulebook, Target } from '../policy/rulebook.ts';
-import { OLD_TRANSPORT, Rejection } from '../rejection.ts';
 import { type Argument, jsonArguments, keysOf, pairArguments } from './arguments.ts';
 import { authorize, type Input, inputOf } from './authorize.ts';
 import { bodyText, jsonBody, type Request, refuseBody } from './request.ts';

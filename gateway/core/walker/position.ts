@@ -26,12 +26,10 @@ const MAX_STEP_SHOWN = 128;
 
 /** The open objects and arrays of one walk, through every level of embedded JSON. */
 export class Position {
-  readonly #options: WalkOptions;
   readonly #wholes: readonly (readonly string[])[];
   readonly #open: Container[] = [];
 
-  constructor(options: WalkOptions) {
-    this.#options = options;
+  constructor(private readonly options: WalkOptions) {
     this.#wholes = options.rules.ignore.flatMap((steps) => (steps.at(-1) === AND_BELOW ? [steps.slice(0, -1)] : []));
   }
 
@@ -64,7 +62,7 @@ export class Position {
     const container = this.#open.at(-1);
     if (!container) return;
     container.step = key;
-    const { keys, nameKeys, likes } = this.#options.rules;
+    const { keys, nameKeys, likes } = this.options.rules;
     const spelling = this.#spelling(key);
     const values = keys.has(spelling);
     const members = nameKeys.has(spelling);
@@ -73,7 +71,7 @@ export class Position {
   }
 
   enter(kind: 'object' | 'array'): Denial | undefined {
-    const { maxDepth, side } = this.#options;
+    const { maxDepth, side } = this.options;
     const watch = this.watch;
     if (kind === 'object' && side === 'arguments' && watch?.values && !watch.members) {
       const reason = 'A watched argument holds an object, which could select other rows.';
@@ -95,11 +93,11 @@ export class Position {
   }
 
   #spelling(key: string): string {
-    return this.#options.side === 'arguments' ? foldCase(key) : key;
+    return this.options.side === 'arguments' ? foldCase(key) : key;
   }
 
   #ignored(): boolean {
-    return this.#options.rules.ignore.some((steps) => steps.length === this.depth && this.#isUnder(steps));
+    return this.options.rules.ignore.some((steps) => steps.length === this.depth && this.#isUnder(steps));
   }
 
   #isUnder(steps: readonly string[]): boolean {

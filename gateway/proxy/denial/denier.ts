@@ -1,11 +1,9 @@
 import type { Report } from '../../config/settings.ts';
 import { denialVerdict, rejectionVerdict } from '../../core/answer/refusal.ts';
-import { type Cause, Denial } from '../../core/denial.ts';
+import { type Cause, Denial, Rejection } from '../../core/denial.ts';
 import type { Json } from '../../core/json.ts';
-import { Rejection } from '../../core/rejection.ts';
 import type { Verdict } from '../../core/verdict.ts';
-import type { Ledger } from '../../store/ledger/ledger.ts';
-import { newRef } from '../../store/ledger/ref.ts';
+import { type Ledger, newRef } from '../../store/ledger/ledger.ts';
 import type { Account, FrontEnd, Outlet } from '../front-end.ts';
 import { STOPPED } from '../lifetime.ts';
 import type { Observer } from '../parts.ts';
@@ -22,7 +20,6 @@ export interface Recorded {
 interface DenierParts {
   readonly ledger: Pick<Ledger, 'append'>;
   readonly floor: Pick<Floor, 'until'>;
-  /** The `WWW-Authenticate` of a 401. */
   readonly challenge: string;
   readonly report: Report;
   readonly observer: Observer;
@@ -30,11 +27,7 @@ interface DenierParts {
 
 /** The one way out for whatever a step throws. For a denial that is: ledger, pad, answer. */
 export class Denier {
-  readonly #parts: DenierParts;
-
-  constructor(parts: DenierParts) {
-    this.#parts = parts;
-  }
+  constructor(private readonly parts: DenierParts) {}
 
   /** `id` is that of the MCP request that still awaits its response. */
   async refuse(
@@ -45,16 +38,16 @@ export class Denier {
   ): Promise<Recorded | undefined> {
     const { outlet, lifetime, isMcp, rulebook } = front;
     lifetime.stop();
-    const form = { isMcp, id, inStream: outlet.state === 'events' };
+    const { floor, challenge } = this.parts;
+    const { floorMs, framing } = rulebook.policy;
+    const form = { isMcp, id, inStream: outlet.state === 'events', framing, challenge };
     if (thrown === STOPPED) return end(outlet, undefined);
     if (thrown instanceof Rejection) return end(outlet, rejectionVerdict(thrown, form));
 
-    const { floor, challenge } = this.#parts;
-    const { floorMs, framing } = rulebook.policy;
     const denial = thrown instanceof Denial ? thrown : this.#fault(thrown);
     const deadline = front.readAt + BigInt(Math.ceil(Math.max(floorMs, account.floorMs ?? 0) * 1e6));
     const recorded = await this.#record(denial, account, deadline);
-    const verdict = denialVerdict(denial, recorded.ref, form, { framing, challenge });
+    const verdict = denialVerdict(denial, recorded.ref, form);
     await floor.until(deadline);
     end(outlet, verdict);
     return recorded;
@@ -68,14 +61,14 @@ export class Denier {
   async #record({ cause, detail }: Denial, account: Account, deadline: bigint | undefined): Promise<Recorded> {
     const { tool, ruleName, caller, traceId } = account;
     const [ref, shadow] = [newRef(), deadline === undefined];
-    await this.#parts.ledger.append({ ref, cause, detail, tool, caller, shadow, traceId });
+    await this.parts.ledger.append({ ref, cause, detail, tool, caller, shadow, traceId });
     const recorded = { ref, cause, shadow, overran: deadline !== undefined && process.hrtime.bigint() > deadline };
-    this.#parts.observer.recorded(recorded, ruleName);
+    this.parts.observer.recorded(recorded, ruleName);
     return recorded;
   }
 
   #fault(thrown: unknown): Denial {
-    this.#parts.report('internal error', { stack: thrown instanceof Error ? thrown.stack : String(thrown) });
+    this.parts.report('internal error', { stack: thrown instanceof Error ? thrown.stack : String(thrown) });
     return new Denial('internal-error');
   }
 }

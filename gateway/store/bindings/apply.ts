@@ -3,9 +3,8 @@ import { type Problem, problemsError } from '../../config/problems.ts';
 import type { IssuerSettings } from '../../config/settings.ts';
 import { openYamlFile } from '../../config/yaml-file.ts';
 import { FieldError, requireFuture, toChange } from './enrolment.ts';
-import { isDuration } from './expiry.ts';
 import { isInForce, latestRows } from './read-rows.ts';
-import { type Change, holderKey, KINDS, type Row, revocation } from './row.ts';
+import { type Change, holderKey, isDuration, KINDS, type Row, revocation } from './row.ts';
 
 const entriesSchema = z.array(
   z.strictObject({
@@ -27,14 +26,16 @@ export interface Step {
 
 /** A file that says which bindings and role grants should be in force. */
 export class WantedGrants {
-  readonly #file: string;
   readonly #lineOf: (path: readonly PropertyKey[]) => number;
   readonly #entries = new Map<string, { readonly index: number; readonly change: Change }>();
 
   /** Reads the file, or throws an `InputError` that lists its problems by line. */
-  constructor(file: string, issuers: readonly IssuerSettings[], now: number) {
+  constructor(
+    private readonly file: string,
+    issuers: readonly IssuerSettings[],
+    now: number,
+  ) {
     const { data, lineOf } = openYamlFile(file, entriesSchema);
-    this.#file = file;
     this.#lineOf = lineOf;
     this.#checkEach(data.entries(), (index, entry) => {
       if (isDuration(entry.expires ?? '')) {
@@ -76,7 +77,7 @@ export class WantedGrants {
         problems.push({ line: this.#lineOf(path), path, message: error.message });
       }
     }
-    if (problems.length > 0) throw problemsError(this.#file, problems);
+    if (problems.length > 0) throw problemsError(this.file, problems);
   }
 }
 

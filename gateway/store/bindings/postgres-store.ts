@@ -3,12 +3,11 @@ import type { Grants } from '../../core/access/principal.ts';
 import type { Denial } from '../../core/denial.ts';
 import { type Database, DatabaseError, SERVING_TIMEOUT_MS } from '../database/database.ts';
 import { openDatabase } from '../database/schema.ts';
-import type { BindingStore } from './binding-store.ts';
+import { doneWithin, sharedRun } from '../waiting.ts';
+import { type BindingStore, failed, holds, SOUND, unusable, type Verdict } from './binding-store.ts';
 import { followChain, type Head, refollowChain } from './chain.ts';
 import { GrantTable } from './grant-table.ts';
 import { BINDINGS_SCHEMA, BINDINGS_TABLE, selectLines } from './postgres-log.ts';
-import { sharedRun } from './shared-run.ts';
-import { failed, holds, SOUND, unusable, type Verdict } from './verdict.ts';
 
 /** How long a request waits for a database that failed the last time it was asked. */
 const SECOND_CHANCE_MS = 250;
@@ -31,7 +30,6 @@ const EMPTY: Glance = { rows: 0, signature: '', edition: null };
 export class PostgresStore implements BindingStore {
   readonly #url: string;
   readonly #maxStaleMs: number;
-  readonly #trustedKeys: () => Promise<NamedKey[]>;
   readonly #table = new GrantTable();
   #database: Database | undefined;
   #closed = false;
@@ -44,16 +42,18 @@ export class PostgresStore implements BindingStore {
   /** Asks the database, in a query that starts after this call and that concurrent callers share. */
   readonly refresh = sharedRun(() => this.#look());
 
-  constructor({ url, maxStaleMs }: { url: string; maxStaleMs: number }, trustedKeys: () => Promise<NamedKey[]>) {
+  constructor(
+    { url, maxStaleMs }: { url: string; maxStaleMs: number },
+    private readonly trustedKeys: () => Promise<NamedKey[]>,
+  ) {
     this.#url = url;
     this.#maxStaleMs = maxStaleMs;
-    this.#trustedKeys = trustedKeys;
   }
 
   async current(): Promise<Grants | Denial> {
     const refreshed = this.refresh();
     const patience = this.#away ? SECOND_CHANCE_MS : SERVING_TIMEOUT_MS;
-    if (!(this.#away && this.#mayBeStale()) && !(await settlesWithin(refreshed, patience))) {
+    if (!(this.#away && this.#mayBeStale()) && !(await doneWithin(refreshed, patience))) {
       this.#away ??= unusable(new DatabaseError({ message: `no answer within ${patience} ms` }));
     }
     const denial = this.#away && !this.#mayBeStale() ? this.#away : this.#last?.verdict.denial;
@@ -99,7 +99,7 @@ export class PostgresStore implements BindingStore {
     try {
       // Rows that came since the glance are left to the next one, which then finds a plain append.
       const lines = (await selectLines(database, after)).slice(0, glance.rows - after);
-      const trust = { where: BINDINGS_TABLE, keys: await this.#trustedKeys() };
+      const trust = { where: BINDINGS_TABLE, keys: await this.trustedKeys() };
       this.#table.add(await (appended ? followChain : refollowChain)(lines, head, trust));
       return SOUND;
     } catch (error) {
@@ -117,14 +117,4 @@ export class PostgresStore implements BindingStore {
 
 function isSame(one: Glance, other: Glance): boolean {
   return one.rows === other.rows && one.signature === other.signature && one.edition === other.edition;
-}
-
-function settlesWithin(work: Promise<void>, ms: number): Promise<boolean> {
-  return new Promise((resolve) => {
-    const timer = setTimeout(resolve, ms, false);
-    work.finally(() => {
-      clearTimeout(timer);
-      resolve(true);
-    });
-  });
 }

@@ -1,7 +1,6 @@
 import { createRequire } from 'node:module';
-import { InputError } from '../../config/input-error.ts';
+import { InputError, printable } from '../../config/input-error.ts';
 import { NO_POLICY } from '../../config/policy-file.ts';
-import { printable } from '../../config/printable.ts';
 import type { Settings } from '../../config/settings.ts';
 import type { Principal } from '../../core/access/principal.ts';
 import type { Checked } from '../../core/answer/checked.ts';
@@ -28,7 +27,6 @@ const CLIENT_INFO = { name: 'rowfence', version };
 /** A request got no response. `denial` is set if the gateway refused it or its answer, or the upstream failed. */
 export class McpFailure extends InputError {
   denial: Denial | undefined;
-
   reply: Reply | undefined;
 }
 
@@ -41,15 +39,15 @@ export interface Response extends Reply {
 /** A client for the operator's commands. A server may tie a session to the slice that opened it, so open one for each. */
 export class McpClient {
   readonly #session: McpSession;
-  readonly #settings: Settings;
-  readonly #path: string;
   readonly #told: Promise<unknown>[] = [];
   #isStateless = false;
   #lastId = 0;
 
-  private constructor(settings: Settings, path: string, send: Send) {
-    this.#settings = settings;
-    this.#path = path;
+  private constructor(
+    private readonly settings: Settings,
+    private readonly path: string,
+    send: Send,
+  ) {
     this.#session = new McpSession(send, { onMessage: (message) => this.#answer(message) });
   }
 
@@ -85,10 +83,8 @@ export class McpClient {
       }
     }
     const message = Json.of({ jsonrpc: '2.0', id: ++this.#lastId, method }).with(['params'], params);
-    const done = new AbortController();
-    const timer = setTimeout(() => done.abort(), this.#settings.limits.upstreamTimeoutMs + SLACK_MS);
-    const reply = await this.#session.post(message, Buffer.from(message.raw), () => done.abort(), done.signal);
-    clearTimeout(timer);
+    const late = AbortSignal.timeout(this.settings.limits.upstreamTimeoutMs + SLACK_MS);
+    const reply = await this.#session.post(message, Buffer.from(message.raw), () => true, late);
     await Promise.all(this.#told.splice(0));
     const json = messageIn(reply.body);
     if (reply.refusal instanceof Denial || !reply.body || !json) throw this.#failure(method, reply);
@@ -152,7 +148,7 @@ export class McpClient {
   }
 
   #error(reason: string): McpFailure {
-    return new McpFailure(printable(`the MCP server at ${this.#settings.upstream.url}${this.#path}: ${reason}`));
+    return new McpFailure(printable(`the MCP server at ${this.settings.upstream.url}${this.path}: ${reason}`));
   }
 }
 

@@ -1,5 +1,4 @@
-import { InputError } from '../../../config/input-error.ts';
-import { suggestion } from '../../../config/nearest.ts';
+import { InputError, suggestion } from '../../../config/input-error.ts';
 import { quote } from '../wording.ts';
 import type { Offer } from './offer.ts';
 
