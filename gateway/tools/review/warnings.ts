@@ -50,9 +50,7 @@ function* ruleWarnings(reviewed: Reviewed): Iterable<Warning> {
   if (rule.shadow)
     yield [['shadow'], "answers with other tenants' rows are released: remove it once the ledger is quiet"];
   if (rule.opaque) yield [['opaque'], 'redirects and answers that are not JSON pass unchecked'];
-  for (const [index, entry] of rule.ignore.entries()) {
-    yield [['ignore', index], `${unread(entry)}, because ${quote(entry.reason)}`];
-  }
+  yield* ignoreWarnings(rule);
   yield* watchWarnings(reviewed);
   yield* writeWarnings(reviewed);
   yield* listWarnings(reviewed);
@@ -60,10 +58,17 @@ function* ruleWarnings(reviewed: Reviewed): Iterable<Warning> {
   yield* uncheckedWarnings(new Set(routes.flatMap(parametersOf)), rule, ['routes']);
 }
 
-function unread({ steps, whole }: Rule['ignore'][number]): string {
-  if (!whole) return `${pointerOf(steps)} is not checked`;
-  const place = steps.length > 0 ? `at or under ${pointerOf(steps)}` : 'in the answer';
-  return `with "whole", no watched key ${place} is checked`;
+/** Places that are ignored whole for one reason share a warning. */
+function* ignoreWarnings({ ignore }: Rule): Iterable<Warning> {
+  for (const [index, entry] of ignore.entries()) {
+    const { steps, whole, reason } = entry;
+    const alike = whole ? ignore.filter((other) => other.whole && other.reason === reason) : [entry];
+    if (alike[0] !== entry) continue;
+    const pointers = alike.map((each) => pointerOf(each.steps));
+    const place = pointers.includes('') ? 'in the answer' : `at or under ${pointers.join(', ')}`;
+    const unread = whole ? `with "whole", no watched key ${place} is checked` : `${pointerOf(steps)} is not checked`;
+    yield [['ignore', index], `${unread}, because ${quote(reason)}`];
+  }
 }
 
 function* patternWarnings({ pattern }: SliceSpelling): Iterable<Warning> {

@@ -78,6 +78,7 @@ describe('in front of a server that knows nothing of tenants', () => {
     [tool({ watch_names: ['items[*].totals'] }), /^tools.t.watch_names: .*write "totals"/],
     [tool({ ignore: [{ path: '/body', reason: 'r', whole: true }] }), /"whole", no watched key at or under \/body/],
     [tool({ ignore: [{ path: '', reason: 'r', whole: true }] }), /no watched key in the answer/],
+    [tool({ ignore: ['/a', '/b'].map((path) => ({ path, reason: 'r', whole: true })) }), /under \/a, \/b is/],
     [{ mcp: { roots: 'allow' } }, /^mcp.roots: .*another tenant's folder/],
     [{ ...tool(), watch: [] }, /^tools.t: no key is watched, so nothing checks.*"each"/],
     [{ ...write(), watch: [] }, /all are denied/],
