@@ -5,6 +5,10 @@ export function configOption(): Option {
   return new Option('--config <file>', "the gateway's settings").default('./rowfence.yaml');
 }
 
+export function serverOption(): Option {
+  return new Option('--server <path>', 'which of the "servers" in the settings, such as /billing');
+}
+
 export function jsonOption(): Option {
   return new Option('--json', 'print JSON');
 }

@@ -20,6 +20,11 @@ export const TRANSPORT_HEADERS = [
 
 export const text = z.string().min(1);
 
+/** A timer set for longer fires at once. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+export const milliseconds = z.int().min(0).max(LONGEST_TIMER_MS);
+export const timeout = z.int().min(1).max(LONGEST_TIMER_MS);
+
 /** A header's name, other than those in `refused`. */
 export function headerName(refused: readonly string[]) {
   return z

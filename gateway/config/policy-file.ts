@@ -6,7 +6,7 @@ import { compileUriTemplate, type UriTemplate } from '../core/policy/uri-templat
 import type { LookupFile } from './fence-schema.ts';
 import { listOf } from './fields.ts';
 import { type PolicyFile, policySchema, type RuleFile } from './policy-schema.ts';
-import type { Settings } from './settings.ts';
+import type { ServerSettings } from './settings.ts';
 import { openYamlFile, type YamlFile } from './yaml-file.ts';
 
 /** Reads and compiles a policy. It needs no keys, store or environment. */
@@ -21,7 +21,7 @@ export const NO_POLICY = compilePolicy({
 });
 
 /** The policy that the settings name, ready to judge calls. */
-export function loadRulebook({ policy, limits, forwardHeaders }: Settings): Rulebook {
+export function loadRulebook({ policy, limits, forwardHeaders }: ServerSettings): Rulebook {
   return new Rulebook(loadPolicy(policy), limits.depth, forwardHeaders);
 }
 

@@ -1,8 +1,20 @@
 import { dirname, resolve } from 'node:path';
 import type { z } from 'zod';
 import { listOf } from './fields.ts';
-import { type Address, type IssuerSettings, type Limits, LOCAL_ISSUER, type Settings } from './settings.ts';
-import { type IssuerFile, looksLikeUrl, parseAddress, settingsSchema } from './settings-schema.ts';
+import { InputError } from './input-error.ts';
+import { resourceOf } from './servers-schema.ts';
+import {
+  type Address,
+  type IssuerSettings,
+  type Limits,
+  LOCAL_ISSUER,
+  type Server,
+  type ServerSettings,
+  type Settings,
+} from './settings.ts';
+import { type IssuerFile, parseAddress, settingsSchema } from './settings-schema.ts';
+import { upstreamSettings } from './upstream-schema.ts';
+import { looksLikeUrl } from './urls.ts';
 import { openYamlFile } from './yaml-file.ts';
 import type { Environment } from './yaml-values.ts';
 
@@ -12,22 +24,18 @@ type Locate = (path: string) => string;
 export function loadSettings(file: string, environment: Environment = process.env): Settings {
   const ifMissing = 'Name it with --config, or start with "rowfence init".';
   const written = openYamlFile(file, settingsSchema, environment, ifMissing).data;
-  const { upstream, store, keys, limits } = written;
+  const { store, keys, limits } = written;
   const locate: Locate = (path) => resolve(dirname(file), path);
+  const servers = serversOf(written, locate);
+  const resources = servers.map(({ resource }) => resource);
   return {
     file: resolve(file),
     listen: parseAddress(written.listen) as Address,
     admin: written.admin === undefined ? undefined : parseAddress(written.admin),
     tls: written.tls && { cert: locate(written.tls.cert), key: locate(written.tls.key) },
-    resource: written.resource,
-    policy: locate(written.policy),
     state: locate(written.state),
-    upstream: {
-      url: new URL(upstream.url).origin,
-      headers: Object.fromEntries(Object.entries(upstream.headers).map(([name, value]) => [name.toLowerCase(), value])),
-      tls: Object.fromEntries(Object.entries(upstream.tls).map(([name, path]) => [name, locate(path)])),
-    },
-    issuers: written.issuers.map((entry) => issuerSettings(entry, written.resource, locate)),
+    servers,
+    issuers: written.issuers.map((entry) => issuerSettings(entry, resources, locate)),
     origins: written.origins.map((origin) => new URL(origin).origin),
     forwardHeaders: written.forward_headers.map((name) => name.toLowerCase()),
     store: store && { url: store.url, maxStaleMs: store.max_stale_ms },
@@ -35,6 +43,32 @@ export function loadSettings(file: string, environment: Environment = process.en
     shutdownGraceMs: written.shutdown_grace_ms,
     limits: limitsOf(limits),
   };
+}
+
+/** The settings of the server that `--server` names. It may be left out where there is only one. */
+export function loadServer({ config, server }: { config: string; server?: string | undefined }): ServerSettings {
+  const settings = loadSettings(config);
+  return { ...settings, ...chooseServer(settings, server) };
+}
+
+export function chooseServer({ file, servers }: Settings, path: string | undefined): Server {
+  const [chosen, another] = path === undefined ? servers : servers.filter((each) => each.path === path);
+  if (chosen && !another) return chosen;
+  const paths = servers.flatMap((each) => each.path ?? []).join(', ');
+  if (!paths) throw new InputError(`${file} has no "servers". Leave out --server.`);
+  throw new InputError(`Name one of the servers in ${file} with --server: ${paths}.`);
+}
+
+function serversOf(written: z.output<typeof settingsSchema>, locate: Locate): Server[] {
+  const { resource, policy = 'policy.yaml', upstream, servers = [] } = written;
+  const entries = upstream
+    ? [{ path: undefined, resource, policy, upstream }]
+    : servers.map((entry) => ({ ...entry, resource: resourceOf(entry, resource) }));
+  return entries.map((entry) => ({
+    ...entry,
+    policy: locate(entry.policy),
+    upstream: upstreamSettings(entry.upstream, locate),
+  }));
 }
 
 /** For the commands that judge a policy without the settings. */
@@ -52,12 +86,12 @@ function limitsOf(limits: z.output<typeof settingsSchema>['limits']): Limits {
 }
 
 /** Only `local: true` gets past the validator without `issuer` and `subject_claim`. */
-function issuerSettings(entry: IssuerFile, resource: string, locate: Locate): IssuerSettings {
+function issuerSettings(entry: IssuerFile, resources: string[], locate: Locate): IssuerSettings {
   return {
     issuer: entry.issuer ?? LOCAL_ISSUER,
     keys: keySource(entry, locate),
     subjectClaim: listOf(entry.subject_claim ?? 'sub'),
-    audience: entry.audience === false ? false : listOf(entry.audience ?? resource),
+    audience: entry.audience === false ? false : listOf(entry.audience ?? resources),
     classesClaim: entry.classes_claim,
     classPrefix: entry.class_prefix ?? '',
     require: new Map(Object.entries(entry.require ?? {}).map(([claim, values]) => [claim, listOf(values)])),

@@ -1,17 +1,22 @@
-import { isIPv4, isIPv6 } from 'node:net';
+import { isIPv6 } from 'node:net';
 import { z } from 'zod';
 import {
   checkedText,
   complain,
   headerName,
+  milliseconds,
   oneOrMore,
   POINTER,
   POINTER_ADVICE,
   repeats,
   TRANSPORT_HEADERS,
   text,
+  timeout,
 } from './fields.ts';
+import { checkServers, resource, servers } from './servers-schema.ts';
 import { type Address, LOCAL_ISSUER } from './settings.ts';
+import { upstream } from './upstream-schema.ts';
+import { cleartextProblem, looksLikeUrl, origin, urlProblem } from './urls.ts';
 
 /** Letting one of these through would carry a credential across, or let an answer escape the check. */
 const NEVER_FORWARDED = [
@@ -28,9 +33,6 @@ const NEVER_FORWARDED = [
   'x-scope-stream',
 ];
 
-/** A timer set for longer fires at once. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
-
 /** Reads `HOST:PORT` or `[IPV6]:PORT`. */
 export function parseAddress(address: string): Address | undefined {
   const [, ipv6, name, port] = /^(?:\[(.+)\]|([\w.-]+)):(\d{1,5})$/.exec(address) ?? [];
@@ -38,40 +40,9 @@ export function parseAddress(address: string): Address | undefined {
   return host && Number(port) <= 65535 ? { host, port: Number(port) } : undefined;
 }
 
-/** Tells a URL from a file's path. */
-export function looksLikeUrl(location: string): boolean {
-  return /^[a-z][a-z\d+.-]+:\/\//i.test(location);
-}
-
-function urlProblem(written: string, more?: (url: URL) => string | undefined): string | undefined {
-  if (!/^https?:\/\/[^\s\\"]+$/i.test(written) || !URL.canParse(written))
-    return 'must be a URL that starts with https:// or http://';
-  const url = new URL(written);
-  if (url.username || url.password) return 'must hold no user name or password: take them out';
-  return more?.(url);
-}
-
-function originProblem(url: URL): string | undefined {
-  if (url.href === `${url.origin}/` && !url.host.includes('*')) return undefined;
-  return 'must be one origin, such as https://example.com:8443: take out any path, query or "*"';
-}
-
-export function isLoopback({ hostname }: URL): boolean {
-  return hostname === 'localhost' || hostname === '[::1]' || (isIPv4(hostname) && hostname.startsWith('127.'));
-}
-
-function cleartextProblem(url: URL): string | undefined {
-  return url.protocol === 'https:' || isLoopback(url)
-    ? undefined
-    : 'keys fetched over plain http can be forged: use https, or a "jwks" file';
-}
-
 const address = checkedText((value) =>
   parseAddress(value) ? undefined : 'write it as HOST:PORT, such as 127.0.0.1:8080 or "[::1]:8080"',
 );
-const origin = checkedText((value) => urlProblem(value, originProblem));
-const milliseconds = z.int().min(0).max(LONGEST_TIMER_MS);
-const timeout = z.int().min(1).max(LONGEST_TIMER_MS);
 const bytes = z.int().min(1);
 const claim = text.refine((name) => !name.startsWith('/') || POINTER.test(name), POINTER_ADVICE);
 
@@ -135,28 +106,6 @@ const issuers = z
     }
   });
 
-const upstream = z.strictObject({
-  url: origin.describe('An origin, and the Host sent. Paths are forwarded as they are.'),
-  headers: z
-    .record(
-      headerName(TRANSPORT_HEADERS),
-      z.string().regex(/^[\t\x20-\x7e]*$/, 'must be printable ASCII on one line: look for a line end after it'),
-    )
-    .superRefine((headers, context) => {
-      const names = Object.keys(headers);
-      for (const index of repeats(names.map((name) => name.toLowerCase()))) {
-        complain(context, names.slice(index, index + 1), 'this header is already set in another letter case: keep one');
-      }
-    })
-    .default({})
-    .describe('Sent with every call, except on a public passthrough route.'),
-  tls: z
-    .strictObject({ ca: text.optional(), cert: text.optional(), key: text.optional() })
-    .refine(({ cert, key }) => !cert === !key, 'a client certificate needs both "cert" and "key"')
-    .default({})
-    .describe('PEM files: a private CA, and a client certificate with its key.'),
-});
-
 const limits = z.strictObject({
   request_bytes: bytes.default(4_194_304).describe('The largest request body.'),
   response_bytes: bytes.default(67_108_864).describe('The largest answer or event, decompressed.'),
@@ -175,12 +124,11 @@ export const settingsSchema = z
       .strictObject({ cert: text, key: text })
       .optional()
       .describe("PEM files: the listener's certificate and key."),
-    resource: checkedText((value) =>
-      urlProblem(value, () => (value.includes('#') ? 'must have no "#" part: take it out' : undefined)),
-    ).describe('The public URL, and the default audience.'),
-    policy: text.default('policy.yaml').describe('The policy file.'),
+    resource: resource.describe('The public URL, and the default audience.'),
+    policy: text.optional().describe('The policy file. Default: policy.yaml.'),
     state: text.default('.rowfence').describe('The folder of keys, bindings and the ledger.'),
-    upstream: upstream.describe('The tool server.'),
+    upstream: upstream.optional().describe('The tool server.'),
+    servers: servers.optional().describe('Several tool servers, in place of "upstream" and "policy".'),
     issuers: issuers.describe('Whose tokens are accepted.'),
     origins: z.array(origin).default([]).describe('Browser origins allowed (CORS).'),
     forward_headers: z
@@ -208,4 +156,5 @@ export const settingsSchema = z
     shutdown_grace_ms: milliseconds.default(25_000).describe('How long open requests get to finish at shutdown.'),
     limits: limits.prefault({}).describe('Sizes and times past which a request is refused.'),
   })
-  .meta({ title: 'rowfence settings' });
+  .superRefine(checkServers, { when: () => true })
+  .meta({ title: 'rowfence settings', if: { required: ['servers'] }, else: { required: ['upstream'] } });

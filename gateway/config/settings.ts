@@ -5,10 +5,9 @@ export interface Settings {
   readonly admin: Address | undefined;
   /** The listener's certificate and key, as paths of PEM files. */
   readonly tls: { readonly cert: string; readonly key: string } | undefined;
-  readonly resource: string;
-  readonly policy: string;
   readonly state: string;
-  readonly upstream: UpstreamSettings;
+  /** At least one. A file with `upstream` has one, with no path. */
+  readonly servers: readonly Server[];
   readonly issuers: readonly IssuerSettings[];
   readonly origins: readonly string[];
   /** In lower case. */
@@ -20,10 +19,22 @@ export interface Settings {
   readonly limits: Limits;
 }
 
+/** One tool server behind the gateway. */
+export interface Server {
+  /** The prefix of its paths, and its name in rows and metrics. */
+  readonly path: string | undefined;
+  readonly resource: string;
+  readonly policy: string;
+  readonly upstream: UpstreamSettings;
+}
+
+/** The settings, as they hold for one server. */
+export interface ServerSettings extends Settings, Server {}
+
 export const METADATA_PATH = '/.well-known/oauth-protected-resource';
 
 /** RFC 9728 §3.1: the well-known part goes between the resource's host and its path. */
-export function metadataUrl({ resource }: Settings): URL {
+export function metadataUrl({ resource }: Server): URL {
   const { origin, pathname } = new URL(resource);
   return new URL(METADATA_PATH + (pathname === '/' ? '' : pathname), origin);
 }
@@ -33,13 +44,46 @@ export interface Address {
   readonly port: number;
 }
 
-export interface UpstreamSettings {
+export type UpstreamSettings = (UrlUpstream | CommandUpstream) & {
+  readonly credential: CredentialSettings | undefined;
+};
+
+export interface UrlUpstream {
   /** An origin, with no trailing slash. */
   readonly url: string;
   /** Names are in lower case. */
   readonly headers: Readonly<Record<string, string>>;
   /** Paths of PEM files: a private CA, and a client certificate with its key. */
   readonly tls: { readonly ca?: string; readonly cert?: string; readonly key?: string };
+}
+
+/** An MCP server that speaks stdio. `{name}`, `{names}` and `{secret}` are still to be filled in. */
+export interface CommandUpstream {
+  readonly command: readonly string[];
+  readonly env: Readonly<Record<string, string>>;
+  readonly cwd: string;
+  readonly idleMs: number;
+  readonly maxProcesses: number;
+  readonly maxPerTenant: number;
+}
+
+export interface CredentialSettings {
+  /** In lower case. */
+  readonly header: string;
+  readonly template: string;
+  readonly source:
+    | { readonly file: string }
+    | {
+        readonly tokenUrl: string;
+        readonly clientId: string;
+        readonly clientSecret: string;
+        readonly audience: string;
+      };
+}
+
+/** What a message calls the upstream. A command's arguments may hold secrets. */
+export function upstreamName(upstream: UpstreamSettings): string {
+  return 'url' in upstream ? upstream.url : String(upstream.command[0]);
 }
 
 /** The issuer that `local: true` stands for, in tokens and in bindings. */

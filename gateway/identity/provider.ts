@@ -1,7 +1,7 @@
 import { json } from 'node:stream/consumers';
 import { Client } from 'undici';
 import { z } from 'zod';
-import { isLoopback } from '../config/settings-schema.ts';
+import { isLoopback } from '../config/urls.ts';
 import { shown } from './rejection.ts';
 
 const MAX_DOCUMENT_BYTES = 1024 * 1024;

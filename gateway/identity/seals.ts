@@ -13,9 +13,10 @@ export class Seals implements Sealer {
   readonly #tagKey: KeyObject;
   readonly #cipherKey: KeyObject;
 
-  constructor(secret: string) {
+  /** Each `server` has keys of its own. */
+  constructor(secret: string, server = '') {
     const derive = (use: string) =>
-      createSecretKey(Buffer.from(hkdfSync('sha256', secret, '', `rowfence seal ${VERSION}${use}`, 32)));
+      createSecretKey(Buffer.from(hkdfSync('sha256', secret, '', `rowfence seal ${VERSION}${use}${server}`, 32)));
     this.#tagKey = derive('tag');
     this.#cipherKey = derive('cipher');
   }

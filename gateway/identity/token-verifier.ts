@@ -31,11 +31,14 @@ interface Verified {
   readonly caller: Caller;
   readonly keys: IssuerKeys;
   readonly checkedWith: KeySet;
+  /** The resources of the servers that it is meant for, if it names any. */
+  readonly resources: readonly string[];
 }
 
 /** Turns a bearer token into a caller. */
 export class TokenVerifier {
   readonly #issuers = new Map<unknown, Issuer>();
+  readonly #resources: readonly string[];
   readonly #verified = new LRUCache<string, Verified>({
     max: CACHE_ENTRIES,
     maxSize: CACHE_BYTES,
@@ -47,6 +50,7 @@ export class TokenVerifier {
     report: Report,
     private readonly clock: Clock,
   ) {
+    this.#resources = settings.servers.map(({ resource }) => resource);
     for (const issuer of settings.issuers) {
       const keys = new IssuerKeys(issuer.issuer, keySourceOf(issuer, settings), report, clock);
       this.#issuers.set(issuer.issuer, { settings: issuer, keys });
@@ -63,17 +67,28 @@ export class TokenVerifier {
     throw failed.reason;
   }
 
-  /** Never rejects. A token gives the same object each time, for as long as it stays cached. */
-  async verify(text: string): Promise<Caller | Denial | KeysUnavailable> {
-    const cached = this.#verified.get(text);
-    if (cached) {
-      // Any change to the key set has the token checked afresh, in case its key was the one withdrawn.
-      if (cached.checkedWith === cached.keys.current && this.clock.now() < cached.caller.expiresAt) {
-        return cached.caller;
-      }
-      this.#verified.delete(text);
-    }
+  /**
+   * Never rejects. A token gives the same object each time, for as long as it stays cached. One that names another
+   * server's resource, and not this one, is refused here whatever its issuer's audience is.
+   */
+  async verify(text: string, resource = this.#resources[0]): Promise<Caller | Denial | KeysUnavailable> {
+    const verified = this.#cached(text) ?? (await this.#check(text));
+    if (!('caller' in verified)) return verified;
+    const { caller, resources } = verified;
+    const isMeant = resources.length === 0 || resources.includes(resource as string);
+    return isMeant ? caller : rejection('audience', anyOf([resource]), shown(resources));
+  }
 
+  #cached(text: string): Verified | undefined {
+    const cached = this.#verified.get(text);
+    if (!cached) return undefined;
+    // Any change to the key set has the token checked afresh, in case its key was the one withdrawn.
+    if (cached.checkedWith === cached.keys.current && this.clock.now() < cached.caller.expiresAt) return cached;
+    this.#verified.delete(text);
+    return undefined;
+  }
+
+  async #check(text: string): Promise<Verified | Denial | KeysUnavailable> {
     const token = decodeToken(text);
     if (token instanceof Denial) return token;
     const issuer = this.#issuers.get(token.claims.iss);
@@ -81,8 +96,11 @@ export class TokenVerifier {
     const checkedWith = await checkSignature(token, issuer.keys);
     if (checkedWith instanceof Denial || checkedWith instanceof KeysUnavailable) return checkedWith;
     const caller = readCaller(token.claims, issuer.settings, this.clock.now());
-    if (!(caller instanceof Denial)) this.#verified.set(text, { caller, keys: issuer.keys, checkedWith });
-    return caller;
+    if (caller instanceof Denial) return caller;
+    const resources = this.#resources.filter((each) => [token.claims.aud].flat().includes(each));
+    const verified = { caller, keys: issuer.keys, checkedWith, resources };
+    this.#verified.set(text, verified);
+    return verified;
   }
 
   /** Names the issuers that have no keys. It clears by itself once they have. */

@@ -1,6 +1,6 @@
 import { SignJWT } from 'jose';
 import { trialSigningKey } from '../config/keys.ts';
-import { LOCAL_ISSUER, type Settings } from '../config/settings.ts';
+import { LOCAL_ISSUER, type ServerSettings } from '../config/settings.ts';
 
 export interface TrialToken {
   readonly subject: string;
@@ -11,7 +11,7 @@ export interface TrialToken {
 }
 
 /** Signs a token that only a gateway with `local: true` and the same state folder accepts. */
-export async function mintTrialToken(settings: Settings, token: TrialToken): Promise<string> {
+export async function mintTrialToken(settings: ServerSettings, token: TrialToken): Promise<string> {
   const { kid, key } = await trialSigningKey(settings);
   const now = Date.now() / 1000;
   return new SignJWT({

@@ -1,5 +1,12 @@
 import type { Duplex } from 'node:stream';
-import { type Limits, metadataUrl, type Report, type Settings } from '../config/settings.ts';
+import {
+  type Limits,
+  metadataUrl,
+  type Report,
+  type Server,
+  type ServerSettings,
+  type Settings,
+} from '../config/settings.ts';
 import type { Checked } from '../core/answer/checked.ts';
 import type { Answer } from '../core/answer/judge.ts';
 import type { Permit } from '../core/permit.ts';
@@ -9,11 +16,15 @@ import { Batch } from './batch.ts';
 import { BufferBudget } from './budget.ts';
 import { Denier, type Recorded } from './denial/denier.ts';
 import { Floor } from './denial/floor.ts';
-import { HttpTransport } from './transport/http.ts';
+import { openTransport } from './transport/open.ts';
 
 /** Carries a permit's request to the upstream. */
 export interface Transport {
   send(permit: Permit): Sending;
+}
+
+export interface OpenTransport extends Transport {
+  close(): Promise<void>;
 }
 
 /** One request on its way there and back. */
@@ -48,30 +59,34 @@ export interface Parts {
   readonly observer: Observer;
 }
 
-export interface Shared extends Parts {
-  readonly ledger: Pick<Ledger, 'problem'>;
-  /** Syncs the ledger, and drops the upstream's connections. */
+/** What all the servers behind one gateway share. */
+export interface Shared extends Pick<Parts, 'limits' | 'batch' | 'budget'> {
+  readonly ledger: Ledger;
+  readonly floor: Floor;
+  readonly report: Report;
+  /** Syncs the ledger. */
   close(): Promise<void>;
 }
 
 export const UNOBSERVED: Observer = { recorded() {}, inspected() {} };
 
-/** The parts of a command whose denials are real ones. */
-export async function openShared(settings: Settings, report: Report, observer = UNOBSERVED): Promise<Shared> {
-  const transport = new HttpTransport(settings);
+/** For a command whose denials are real ones. */
+export async function openShared(settings: Settings, report: Report): Promise<Shared> {
+  const { limits } = settings;
   const ledger = await openLedger(settings, report);
   const floor = await Floor.start();
-  const challenge = `Bearer resource_metadata="${metadataUrl(settings).href}"`;
-  return {
-    limits: settings.limits,
-    transport,
-    ledger,
-    observer,
-    denier: new Denier({ ledger, floor, challenge, report, observer }),
-    batch: new Batch(),
-    budget: new BufferBudget(settings.limits.bufferedBytes),
-    async close() {
-      await Promise.all([ledger.close(), transport.close(), floor.close()]);
-    },
-  };
+  const close = async () => void (await Promise.all([ledger.close(), floor.close()]));
+  return { limits, ledger, floor, report, close, batch: new Batch(), budget: new BufferBudget(limits.bufferedBytes) };
+}
+
+/** The parts of one server. Whoever asks for them closes the transport. */
+export function serverParts(shared: Shared, settings: ServerSettings, observer = UNOBSERVED) {
+  const { limits, batch, budget, report } = shared;
+  const denier = denierOf(shared, settings, observer);
+  return { limits, batch, budget, observer, denier, transport: openTransport(settings, report) } satisfies Parts;
+}
+
+export function denierOf({ ledger, floor, report }: Shared, server: Server, observer: Observer): Denier {
+  const challenge = `Bearer resource_metadata="${metadataUrl(server).href}"`;
+  return new Denier({ ledger, floor, challenge, report, observer, server: server.path });
 }

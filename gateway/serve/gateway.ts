@@ -1,32 +1,36 @@
 import type { Server, ServerResponse } from 'node:http';
 import { sealSecret } from '../config/keys.ts';
+import { NO_POLICY } from '../config/policy-file.ts';
 import type { Settings } from '../config/settings.ts';
-import { Denial } from '../core/denial.ts';
-import { McpMemory } from '../core/mcp/call.ts';
-import type { Policy } from '../core/policy/policy.ts';
+import { Denial, Rejection } from '../core/denial.ts';
+import { Rulebook } from '../core/policy/rulebook.ts';
 import { Principals } from '../identity/principals.ts';
-import { Seals } from '../identity/seals.ts';
 import { TokenVerifier } from '../identity/token-verifier.ts';
 import { exchange } from '../proxy/exchange.ts';
-import { HttpFrontEnd, type Listener, siteOf } from '../proxy/http/front-end.ts';
+import { HttpFrontEnd } from '../proxy/http/front-end.ts';
 import { createListener, type Incoming, listen } from '../proxy/http/listener.ts';
 import { openShared, type Shared } from '../proxy/parts.ts';
 import type { BindingStore } from '../store/bindings/binding-store.ts';
 import { openBindingStore } from '../store/bindings/open-store.ts';
-import { LivePolicy } from './live-policy.ts';
 import type { Logs } from './logs.ts';
 import { Metrics } from './metrics.ts';
 import { OpenRequests } from './open-requests.ts';
+import { load, route, type Served, served, unrouted } from './server.ts';
 import { DRAINING, type Problem, type Service } from './service.ts';
 import { droppedLines, readiness, type Snapshot } from './snapshots.ts';
 
 /** Logged for a request whose caller left, or was cut off, before any answer. */
 const NO_ANSWER = 499;
+const NO_RULES = new Rulebook(NO_POLICY, 1, []);
+const NO_SERVER = new Denial('undeclared', { reason: 'none of the "servers" has this path' });
+const NO_POLICY_YET = new Rejection(503, 'This server is not available just now.');
 
-interface Parts extends Listener {
+interface Parts {
+  readonly settings: Settings;
+  readonly servers: readonly Served[];
   readonly shared: Shared;
+  readonly tokens: TokenVerifier;
   readonly store: BindingStore;
-  readonly policy: LivePolicy;
   readonly metrics: Metrics;
   readonly logs: Logs;
 }
@@ -35,36 +39,30 @@ interface Parts extends Listener {
 export class Gateway implements Service {
   readonly #server: Server<typeof Incoming>;
   readonly #requests = new OpenRequests();
+  readonly #nowhere: Served;
 
   private constructor(private readonly parts: Parts) {
     this.#server = createListener(parts.settings, (request, response) => this.#handle(request, response));
+    this.#nowhere = unrouted(parts.servers[0] as Served, parts.shared, parts.metrics.of(undefined));
   }
 
-  /** Loads and opens everything, and listens nowhere yet. */
+  /** Loads and opens everything, and listens nowhere yet. One good policy is enough to start. */
   static async open(settings: Settings, logs: Logs): Promise<Gateway> {
     const { report } = logs;
     const metrics = new Metrics();
-    const policy = new LivePolicy(settings, (outcome) => {
-      if (outcome instanceof Error) {
-        metrics.reload('failed');
-        report('policy not reloaded: the last good one stays in force', { problem: outcome.message });
-      } else {
-        metrics.reload('ok');
-        metrics.expect(outcome);
-        report('policy reloaded', { hash: outcome.hash });
-      }
-    });
-    metrics.expect(policy.rulebook.policy);
-    const mcp = new McpMemory(new Seals(sealSecret(settings)), settings.limits.upstreamTimeoutMs);
+    const loaded = settings.servers.map((server) => load({ ...settings, ...server }, metrics, report));
+    if (!loaded.some(({ policy }) => policy.rulebook)) throw loaded[0]?.policy.problem;
+    const secret = sealSecret(settings);
     const tokens = await TokenVerifier.open(settings, report);
     const store = await openBindingStore(settings);
-    const shared = await openShared(settings, report, metrics);
-    const [principals, site] = [new Principals(store), siteOf(settings)];
-    return new Gateway({ settings, shared, tokens, store, policy, metrics, logs, principals, mcp, site });
+    const shared = await openShared(settings, report);
+    const common = { shared, tokens, secret, principals: new Principals(store) };
+    const servers = loaded.map((each) => served(each, common));
+    return new Gateway({ settings, servers, shared, tokens, store, metrics, logs });
   }
 
-  get policy(): Policy {
-    return this.parts.policy.rulebook.policy;
+  get servers(): readonly Served[] {
+    return this.parts.servers;
   }
 
   get storeRows(): number {
@@ -73,13 +71,19 @@ export class Gateway implements Service {
 
   async listen(): Promise<string> {
     const { settings, logs } = this.parts;
+    for (const { settings, policy } of this.servers.filter((server) => server.policy.problem)) {
+      logs.report('a server has no policy, and answers 503', {
+        server: settings.path,
+        problem: policy.problem?.message,
+      });
+    }
     const address = await listen(this.#server, settings.listen, 'listen');
     this.#server.on('error', ({ message }) => logs.report('a connection could not be accepted', { problem: message }));
     return `${settings.tls ? 'https' : 'http'}://${address}`;
   }
 
   reload(): void {
-    this.parts.policy.reload();
+    for (const { policy } of this.servers) policy.reload();
   }
 
   async problems(): Promise<Problem[]> {
@@ -98,7 +102,7 @@ export class Gateway implements Service {
     const { metrics, store, shared, logs } = this.parts;
     const ready = (await this.problems()).length === 0;
     const readings = {
-      policy: this.policy,
+      policies: this.servers.map(({ settings, policy }) => [settings.path, policy.rulebook?.policy] as const),
       store: store.head(),
       bufferedBytes: shared.budget.held,
       openRequests: this.#requests.size,
@@ -110,18 +114,21 @@ export class Gateway implements Service {
     const { settings, shared, tokens, store } = this.parts;
     this.#server.close();
     await this.#requests.drain(settings.shutdownGraceMs);
-    await Promise.all([shared.close(), tokens.close(), store.close()]);
+    const transports = this.servers.map(({ parts }) => parts.transport.close());
+    await Promise.all([...transports, shared.close(), tokens.close(), store.close()]);
   }
 
   async #handle(request: Incoming, response: ServerResponse): Promise<void> {
-    const { shared, policy, metrics, logs } = this.parts;
+    const { shared, servers, logs } = this.parts;
     const startedAt = performance.now();
-    const front = new HttpFrontEnd(this.parts, policy.rulebook, request, response);
+    const [server, url] = route(servers, request.url ?? '') ?? [this.#nowhere, NO_SERVER];
+    const rulebook = url === NO_SERVER ? NO_RULES : server.policy.rulebook;
+    const front = new HttpFrontEnd(server, rulebook ?? NO_RULES, request, response, rulebook ? url : NO_POLICY_YET);
     const { outlet, lifetime } = front;
     this.#requests.add(front);
     const closed = outlet.closed().then(() => lifetime.stop());
 
-    const outcome = await exchange(shared, front);
+    const outcome = await exchange(server.parts, front);
     // What was held for the answer counts against the budget until the caller has taken it.
     await closed;
     lifetime.free();
@@ -129,7 +136,7 @@ export class Gateway implements Service {
     await shared.batch.join();
     this.#requests.delete(front);
     const status = response.headersSent ? response.statusCode : NO_ANSWER;
-    metrics.request(outcome, status, lifetime.standing ? undefined : ms);
-    logs.request(request, outcome, status, ms);
+    server.metrics.request(outcome, status, lifetime.standing ? undefined : ms);
+    logs.request(request, outcome, status, ms, server.settings.path);
   }
 }

@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from 'node:fs';
 import { loadRulebook } from '../config/policy-file.ts';
-import type { Settings } from '../config/settings.ts';
+import type { ServerSettings } from '../config/settings.ts';
 import type { Policy } from '../core/policy/policy.ts';
 import type { Rulebook } from '../core/policy/rulebook.ts';
 
@@ -8,33 +8,41 @@ const POLL_MS = 200;
 
 /** The policy in force. It follows its file; a bad file leaves the last good policy in place. */
 export class LivePolicy {
-  rulebook: Rulebook;
+  /** Absent while one of several servers has never had a good policy. */
+  rulebook: Rulebook | undefined;
+  /** Why the file was last refused. */
+  problem: Error | undefined;
   #loaded: string;
   #seen: string;
   /** The system failed the last read, for want of a file descriptor perhaps. That can pass with no change to the file. */
   #unread = false;
 
   constructor(
-    private readonly settings: Settings,
+    private readonly settings: ServerSettings,
     private readonly onReload: (outcome: Policy | Error) => void,
   ) {
     this.#loaded = this.#seen = this.#signature();
-    this.rulebook = loadRulebook(settings);
+    this.#load();
     // A watch on the file would miss the symlink swap by which Kubernetes changes a ConfigMap.
     setInterval(() => this.#poll(), POLL_MS).unref();
   }
 
   reload(): void {
+    this.onReload(this.#load());
+  }
+
+  #load(): Policy | Error {
     this.#loaded = this.#signature();
     this.#unread = false;
     try {
       this.rulebook = loadRulebook(this.settings);
+      this.problem = undefined;
+      return this.rulebook.policy;
     } catch (error) {
       this.#unread = 'syscall' in (error as Error);
-      this.onReload(error as Error);
-      return;
+      this.problem = error as Error;
+      return this.problem;
     }
-    this.onReload(this.rulebook.policy);
   }
 
   /** A file is read once it has stood still: the first half of a policy can be a valid, weaker one. */

@@ -21,13 +21,14 @@ export class Logs {
   }
 
   /** Tokens, queries and bodies are never logged. */
-  request({ method, url = '' }: IncomingMessage, outcome: Outcome, status: number, ms: number): void {
+  request({ method, url = '' }: IncomingMessage, outcome: Outcome, status: number, ms: number, server?: string): void {
     const { caller, recorded } = outcome;
     this.#requests.info({
       method,
       path: url.slice(0, MAX_TEXT).split('?')[0],
       status,
       ms: Math.round(ms * 100) / 100,
+      server,
       tool: outcome.tool?.slice(0, MAX_TEXT),
       tenant: caller?.tenant,
       issuer: caller?.issuer,

@@ -1,9 +1,8 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
-import type { Checked } from '../core/answer/checked.ts';
 import type { Cause } from '../core/denial.ts';
 import { type Policy, rulesOf } from '../core/policy/policy.ts';
-import type { Recorded } from '../proxy/denial/denier.ts';
 import type { Outcome } from '../proxy/front-end.ts';
+import type { Observer } from '../proxy/parts.ts';
 import type { Snapshot } from './snapshots.ts';
 
 /** The `tool` of a request for something that the policy does not name, or that was refused before it was read. */
@@ -13,10 +12,19 @@ const SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5,
 
 /** What is read at each scrape. */
 export interface Readings {
-  readonly policy: Policy;
+  readonly policies: readonly (readonly [server: string | undefined, policy: Policy | undefined])[];
   readonly store: { readonly rows: number; readonly hash: string };
   readonly bufferedBytes: number;
   readonly openRequests: number;
+}
+
+/** What is counted for one server. */
+export interface ServerMetrics extends Observer {
+  /** Starts its series at zero: `increase()` cannot see the first step of one. */
+  expect(policy: Policy | undefined): void;
+  /** A standing stream has no duration. */
+  request(outcome: Outcome, status: number, ms: number | undefined): void;
+  reload(result: 'ok' | 'failed'): void;
 }
 
 /** One process's metrics. Every label's value comes from the policy or the gateway, never from a caller. */
@@ -32,11 +40,11 @@ export class Metrics {
   readonly #duration = new Histogram({
     name: 'rowfence_request_duration_seconds',
     help: 'From the start of a request to the end of its answer. Standing streams are left out.',
-    labelNames: ['tool'],
+    labelNames: ['server', 'tool'],
     buckets: SECONDS,
     registers: [this.#registry],
   });
-  readonly #policy = this.#gauge('policy_info', 'The SHA-256 of the policy in force.', 'max', 'hash');
+  readonly #policy = this.#gauge('policy_info', 'The SHA-256 of the policy in force.', 'max', 'server', 'hash');
   readonly #store = this.#gauge('store_info', 'The hash of the last binding row verified.', 'max', 'head');
   readonly #rows = this.#gauge('store_rows', 'Binding rows verified.', 'min');
   readonly #buffered = this.#gauge('buffered_bytes', 'Bytes held under limits.buffered_bytes.', 'sum');
@@ -44,41 +52,41 @@ export class Metrics {
 
   constructor() {
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 });
-    for (const result of ['ok', 'failed']) this.#reloads.inc({ result }, 0);
   }
 
-  /** Starts each rule's violations at zero: `increase()` cannot see the first step of a series. */
-  expect(policy: Policy): void {
-    for (const { name, shadow } of rulesOf(policy)) {
-      this.#violations.inc({ tool: name, shadow: String(shadow) }, 0);
-    }
+  /** Only one of several servers has the `server` label. */
+  of(server: string | undefined): ServerMetrics {
+    const named = <Labels extends object>(labels: Labels) => (server === undefined ? labels : { server, ...labels });
+    return {
+      expect: (policy) => {
+        for (const result of ['ok', 'failed']) this.#reloads.inc(named({ result }), 0);
+        for (const { name, shadow } of policy ? rulesOf(policy) : []) {
+          this.#violations.inc(named({ tool: name, shadow: String(shadow) }), 0);
+        }
+      },
+      request: ({ ruleName: tool = OTHER }, status, ms) => {
+        this.#requests.inc(named({ tool, status }));
+        if (ms !== undefined) this.#duration.observe(named({ tool }), ms / 1000);
+      },
+      recorded: ({ cause, shadow, overran }, tool = OTHER) => {
+        if (!shadow) this.#denials.inc(named({ tool, cause }));
+        if (LEAKS.includes(cause)) this.#violations.inc(named({ tool, shadow: String(shadow) }));
+        if (overran && cause !== 'upstream-error') this.#overran.inc(named({}));
+      },
+      inspected: ({ length, dropped }, tool = OTHER) => {
+        this.#inspected.inc(named({}), length);
+        if (dropped > 0) this.#dropped.inc(named({ tool }), dropped);
+      },
+      reload: (result) => this.#reloads.inc(named({ result })),
+    };
   }
 
-  /** A standing stream has no duration. */
-  request({ ruleName: tool = OTHER }: Outcome, status: number, ms: number | undefined): void {
-    this.#requests.inc({ tool, status });
-    if (ms !== undefined) this.#duration.observe({ tool }, ms / 1000);
-  }
-
-  recorded({ cause, shadow, overran }: Recorded, tool = OTHER): void {
-    if (!shadow) this.#denials.inc({ tool, cause });
-    if (LEAKS.includes(cause)) this.#violations.inc({ tool, shadow: String(shadow) });
-    if (overran && cause !== 'upstream-error') this.#overran.inc();
-  }
-
-  inspected({ length, dropped }: Checked, tool = OTHER): void {
-    this.#inspected.inc(length);
-    if (dropped > 0) this.#dropped.inc({ tool }, dropped);
-  }
-
-  reload(result: 'ok' | 'failed'): void {
-    this.#reloads.inc({ result });
-  }
-
-  snapshot({ policy, store, bufferedBytes, openRequests }: Readings): Promise<Snapshot> {
+  snapshot({ policies, store, bufferedBytes, openRequests }: Readings): Promise<Snapshot> {
     this.#open.set(openRequests);
     this.#policy.reset();
-    this.#policy.set({ hash: policy.hash }, 1);
+    for (const [server, policy] of policies) {
+      this.#policy.set({ ...(server && { server }), hash: policy?.hash ?? '' }, Number(policy !== undefined));
+    }
     this.#store.reset();
     this.#store.set({ head: store.hash }, 1);
     this.#rows.set(store.rows);
@@ -86,8 +94,11 @@ export class Metrics {
     return this.#registry.getMetricsAsJSON();
   }
 
-  #counter(name: string, help: string, ...labelNames: string[]): Counter {
-    return new Counter({ name: `rowfence_${name}_total`, help, labelNames, registers: [this.#registry] });
+  #counter(name: string, help: string, ...labels: string[]): Counter {
+    const labelNames = ['server', ...labels];
+    const counter = new Counter({ name: `rowfence_${name}_total`, help, labelNames, registers: [this.#registry] });
+    if (labels.length === 0) counter.inc(0);
+    return counter;
   }
 
   #gauge(name: string, help: string, aggregator: 'min' | 'max' | 'sum', ...labelNames: string[]): Gauge {

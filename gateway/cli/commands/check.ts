@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { InputError } from '../../config/input-error.ts';
 import { loadSettings } from '../../config/settings-file.ts';
+import type { Rulebook } from '../../core/policy/rulebook.ts';
 import { Gateway } from '../../serve/gateway.ts';
 import { Logs } from '../../serve/logs.ts';
 import { problemText } from '../../serve/service.ts';
@@ -20,10 +21,19 @@ export function register(program: Command): void {
 
 async function check({ config, json }: { config: string; json?: true }): Promise<void> {
   const gateway = await Gateway.open(loadSettings(config), new Logs());
-  const problems = await gateway.problems();
+  const problems = (await gateway.problems()).map(problemText).map(printable);
   await gateway.close();
-  if (problems.length > 0) throw new InputError(problems.map(problemText).map(printable).join('\n'));
-  const { policy, storeRows: rows } = gateway;
-  if (json) printJson({ ok: true, policy: policy.hash, tools: policy.tools.size, rows });
-  else console.log(`ok: policy ${policy.hash.slice(0, 12)}, tools: ${policy.tools.size}, rows in the store: ${rows}`);
+  const { servers, storeRows: rows } = gateway;
+  problems.push(...servers.flatMap(({ policy }) => policy.problem?.message ?? []));
+  if (problems.length > 0) throw new InputError(problems.join('\n'));
+  const found = servers.map(({ settings: { path }, policy }) => {
+    const { hash, tools } = (policy.rulebook as Rulebook).policy;
+    return { path, policy: hash, tools: tools.size };
+  });
+  if (json) return printJson({ ok: true, ...(found[0]?.path ? { servers: found } : found[0]), rows });
+  for (const { path, policy, tools } of found) {
+    console.log(
+      `ok: ${path ? `${path}: ` : ''}policy ${policy.slice(0, 12)}, tools: ${tools}, rows in the store: ${rows}`,
+    );
+  }
 }

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { InputError } from '../../config/input-error.ts';
 import { loadRulebook } from '../../config/policy-file.ts';
-import { loadSettings } from '../../config/settings-file.ts';
+import { loadServer } from '../../config/settings-file.ts';
 import { formatGrant } from '../../core/access/names.ts';
 import { tenantPrincipal } from '../../core/access/principal.ts';
 import { ADVICE, Denial } from '../../core/denial.ts';
@@ -12,11 +12,12 @@ import { type Chain, chainsOf } from '../../tools/review/chains.ts';
 import { lookupName } from '../../tools/review/dry-run.ts';
 import { rehearse } from '../../tools/review/rehearse.ts';
 import { explained, issuerOption, subjectOption } from '../identity/flags.ts';
-import { branch, configOption, jsonOption, stream, withExample } from '../options.ts';
+import { branch, configOption, jsonOption, serverOption, stream, withExample } from '../options.ts';
 import { printable, printJson } from '../output.ts';
 
 interface ExplainOptions {
   readonly config: string;
+  readonly server?: string;
   readonly subject: string;
   readonly issuer?: string;
   readonly scope: string;
@@ -54,6 +55,7 @@ export function register(program: Command): void {
     .option('--scope-prefix <branch>', 'a scope_prefix claim or X-Scope-Prefix header; twice for both', branches)
     .option('--scope-stream <stream>', 'an X-Scope-Stream header', stream)
     .addOption(configOption())
+    .addOption(serverOption())
     .addOption(jsonOption())
     .action(explained(run));
   withExample(
@@ -71,7 +73,7 @@ async function run(options: ExplainOptions): Promise<void> {
 }
 
 async function explain(options: ExplainOptions): Promise<Explanation> {
-  const settings = loadSettings(options.config);
+  const settings = loadServer(options);
   const rulebook = loadRulebook(settings);
   const given = Json.parse(options.arguments, rulebook.maxDepth);
   if ('problem' in given || !given.isObject) {

@@ -22,7 +22,7 @@ async function init({ config }: { config: string }): Promise<void> {
   const created = createFile(config, STARTER_SETTINGS);
   const settings = loadSettings(config);
   created.push(
-    ...createFile(settings.policy, STARTER_POLICY),
+    ...settings.servers.flatMap(({ policy }) => createFile(policy, STARTER_POLICY)),
     ...(await createMissingKeys(settings)),
     ...(await createStore(settings)),
     ...(await createLedger(settings)),

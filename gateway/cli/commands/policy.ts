@@ -3,7 +3,7 @@ import { InputError } from '../../config/input-error.ts';
 import { loadPolicy, NO_POLICY } from '../../config/policy-file.ts';
 import { DEFAULT_MCP_PATH } from '../../config/policy-references.ts';
 import { formatProblem } from '../../config/problems.ts';
-import { loadSettings } from '../../config/settings-file.ts';
+import { loadServer } from '../../config/settings-file.ts';
 import { EVERYTHING } from '../../core/access/names.ts';
 import { Denial } from '../../core/denial.ts';
 import type { Policy } from '../../core/policy/policy.ts';
@@ -18,7 +18,7 @@ import { readOpenApi } from '../../tools/review/scaffold/openapi.ts';
 import { type Selection, select } from '../../tools/review/scaffold/selection.ts';
 import { checkPolicy } from '../../tools/review/warnings.ts';
 import { counted } from '../../tools/review/wording.ts';
-import { configOption, jsonOption, repeated, withExample } from '../options.ts';
+import { configOption, jsonOption, repeated, serverOption, withExample } from '../options.ts';
 import { printable, printJson } from '../output.ts';
 
 interface JsonFlag {
@@ -32,6 +32,7 @@ interface DiffFlags extends JsonFlag {
 
 interface ScaffoldFlags extends JsonFlag, Selection {
   readonly config: string;
+  readonly server?: string;
   readonly openapi?: string;
   readonly policy?: string;
   readonly mcpPath?: string;
@@ -85,6 +86,7 @@ export function register(program: Command): void {
     )
     .option('--stream <name>', 'ask for the lists as a holder of this stream (default: every stream)')
     .addOption(configOption())
+    .addOption(serverOption())
     .addOption(jsonOption())
     .action((flags: ScaffoldFlags) => (flags.check ? reportDrift(flags) : draft(flags)));
 }
@@ -145,7 +147,7 @@ async function draft(flags: ScaffoldFlags): Promise<void> {
 }
 
 async function reportDrift(flags: ScaffoldFlags): Promise<void> {
-  const policy = loadPolicy(flags.policy ?? loadSettings(flags.config).policy);
+  const policy = loadPolicy(flags.policy ?? loadServer(flags).policy);
   const offers = await readOffers(flags, policy);
   const found = (flags.openapi ? routeDrift : listDrift)(policy, offers, select(offers, flags));
   const notes = found.filter(({ kind }) => kind === 'argument-open');
@@ -164,7 +166,7 @@ async function reportDrift(flags: ScaffoldFlags): Promise<void> {
 }
 
 async function readOffers(flags: ScaffoldFlags, policy: Pick<Policy, 'mcpPath' | 'slice'>): Promise<Offer[]> {
-  const { openapi, config, stream = EVERYTHING, mcpPath = policy.mcpPath } = flags;
+  const { openapi, stream = EVERYTHING, mcpPath = policy.mcpPath } = flags;
   if (openapi) return readOpenApi(openapi);
   if (!/^\/[\x21-\x7e]*$/.test(mcpPath)) throw new InputError('--mcp-path must be a path, such as /mcp.');
   const slice = spellSlice([stream], policy.slice);
@@ -173,5 +175,5 @@ async function readOffers(flags: ScaffoldFlags, policy: Pick<Policy, 'mcpPath' |
   }
   // Loaded here, so that the commands that only read files start without an HTTP client.
   const { listOffers } = await import('../../tools/review/scaffold/lists.ts');
-  return listOffers(loadSettings(config), mcpPath, new Map([[policy.slice.header, slice]]));
+  return listOffers(loadServer(flags), mcpPath, new Map([[policy.slice.header, slice]]));
 }

@@ -1,19 +1,20 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { InputError, suggestion } from '../../config/input-error.ts';
 import { loadPolicy } from '../../config/policy-file.ts';
-import { loadSettings } from '../../config/settings-file.ts';
+import { loadServer } from '../../config/settings-file.ts';
 import { branchesOver, isName } from '../../core/access/names.ts';
 import type { Policy, Rule } from '../../core/policy/policy.ts';
 import { readArguments } from '../../tools/probe/arguments.ts';
 import { probe } from '../../tools/probe/probe.ts';
 import { reportRows, summaryLines } from '../../tools/probe/report.ts';
-import { configOption, jsonOption, repeated, withExample } from '../options.ts';
+import { configOption, jsonOption, repeated, serverOption, withExample } from '../options.ts';
 import { printable, printJson, printTable } from '../output.ts';
 
 const LONGEST_TIMEOUT_S = 3600;
 
 interface Flags {
   readonly config: string;
+  readonly server?: string;
   readonly stream: string[];
   readonly tool?: string[];
   readonly arguments?: string;
@@ -32,6 +33,7 @@ export function register(program: Command): void {
     .option('--cross', "also try the read tools with ids from one stream's answers as the others")
     .option('--timeout <seconds>', 'how long to wait for each answer', seconds, 30)
     .addOption(configOption())
+    .addOption(serverOption())
     .addOption(jsonOption())
     .action(run);
   withExample(command, 'rowfence probe --stream alpha --stream beta --cross --arguments probe.yaml');
@@ -39,7 +41,7 @@ export function register(program: Command): void {
 
 async function run(flags: Flags): Promise<void> {
   checkStreams(flags.stream);
-  const settings = loadSettings(flags.config);
+  const settings = loadServer(flags);
   const policy = loadPolicy(settings.policy);
   const report = await probe({
     settings: { ...settings, limits: { ...settings.limits, upstreamTimeoutMs: Math.ceil(flags.timeout * 1000) } },

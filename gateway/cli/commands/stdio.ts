@@ -2,16 +2,16 @@ import { createInterface } from 'node:readline';
 import type { Command } from 'commander';
 import { sealSecret } from '../../config/keys.ts';
 import { loadRulebook } from '../../config/policy-file.ts';
-import { loadSettings } from '../../config/settings-file.ts';
+import { loadServer } from '../../config/settings-file.ts';
 import { Denial } from '../../core/denial.ts';
 import { McpMemory } from '../../core/mcp/call.ts';
 import { operatorPrincipal } from '../../core/operator.ts';
 import { Seals } from '../../identity/seals.ts';
-import { openShared } from '../../proxy/parts.ts';
+import { openShared, serverParts } from '../../proxy/parts.ts';
 import { openBindingStore } from '../../store/bindings/open-store.ts';
 import { LocalGateway } from '../../tools/local.ts';
 import { StdioBridge } from '../../tools/mcp/stdio.ts';
-import { branch, configOption, withExample } from '../options.ts';
+import { branch, configOption, serverOption, withExample } from '../options.ts';
 
 /** Adds `stdio`. */
 export function register(program: Command): void {
@@ -20,24 +20,26 @@ export function register(program: Command): void {
     .description('speak MCP on stdin and stdout as the operator, who has every class and every row')
     .option('--scope <branch>', 'narrow the operator to one branch, such as acmeCo/', branch)
     .addOption(configOption())
+    .addOption(serverOption())
     .action(stdio);
   withExample(command, 'rowfence stdio --scope acmeCo/');
 }
 
-async function stdio({ config, scope }: { config: string; scope?: string }): Promise<void> {
-  const settings = loadSettings(config);
+async function stdio({ scope, ...where }: { config: string; server?: string; scope?: string }): Promise<void> {
+  const settings = loadServer(where);
   const rulebook = loadRulebook(settings);
-  const mcp = new McpMemory(new Seals(sealSecret(settings)), settings.limits.upstreamTimeoutMs);
+  const mcp = new McpMemory(new Seals(sealSecret(settings), settings.path), settings.limits.upstreamTimeoutMs);
   // The operator reads no binding. A scope needs the store for its role grants.
   const store = scope === undefined ? undefined : await openBindingStore(settings);
   const shared = await openShared(settings, (msg, fields) => console.error(JSON.stringify({ ...fields, msg })));
+  const parts = serverParts(shared, settings);
   async function principal() {
     const grants = await store?.current();
     if (grants instanceof Denial) return grants;
     return operatorPrincipal('stdio', rulebook.policy, scope === undefined ? [] : [scope], grants?.roles);
   }
 
-  const bridge = new StdioBridge(new LocalGateway(shared, rulebook, principal, mcp), process.stdout);
+  const bridge = new StdioBridge(new LocalGateway(parts, rulebook, principal, mcp), process.stdout);
   // As Latin-1, the bytes reach the gateway's own check unchanged, and U+2028 ends no line.
   const lines = createInterface(process.stdin.setEncoding('latin1'));
   process.stdout.on('error', () => lines.close());
@@ -45,5 +47,5 @@ async function stdio({ config, scope }: { config: string; scope?: string }): Pro
     if (line.trim() !== '') await bridge.take(Buffer.from(line.replace(/^\xef\xbb\xbf/, ''), 'latin1'));
   }
   await bridge.close();
-  await Promise.all([shared.close(), store?.close()]);
+  await Promise.all([shared.close(), parts.transport.close(), store?.close()]);
 }

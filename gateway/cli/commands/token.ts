@@ -1,13 +1,14 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { loadSettings } from '../../config/settings-file.ts';
+import { loadServer } from '../../config/settings-file.ts';
 import { mintTrialToken } from '../../identity/trial-token.ts';
-import { branch, configOption, withExample } from '../options.ts';
+import { branch, configOption, serverOption, withExample } from '../options.ts';
 
 const SECONDS_IN = { s: 1, m: 60, h: 3600, d: 86_400 } as const;
 const EXAMPLE = 'rowfence token mint --subject acme --scope "stream-state cost"';
 
 interface MintOptions {
   readonly config: string;
+  readonly server?: string;
   readonly subject: string;
   readonly scope: string;
   readonly scopePrefix?: string;
@@ -31,12 +32,13 @@ export function register(program: Command): void {
     )
     .option('--actor <name>', 'who acts for the subject, as the ledger shows it', nonEmpty)
     .addOption(configOption())
+    .addOption(serverOption())
     .action(mint);
   withExample(command, EXAMPLE, `${EXAMPLE} --scope-prefix acmeCo/ --ttl 15m`);
 }
 
-async function mint({ config, subject, scope, scopePrefix, ttl, actor }: MintOptions): Promise<void> {
-  const settings = loadSettings(config);
+async function mint({ subject, scope, scopePrefix, ttl, actor, ...where }: MintOptions): Promise<void> {
+  const settings = loadServer(where);
   const classes = scope.match(/\S+/g) ?? [];
   console.log(await mintTrialToken(settings, { subject, classes, scopePrefix, actor, ttlSeconds: ttl }));
   if (!settings.issuers.some(({ keys }) => keys.from === 'local')) {

@@ -44,6 +44,7 @@ function facts(row: DenialRow): string[][] {
     ['cause', row.cause],
     ...Object.entries(row.detail).map(([name, value]): [string, string] => [`  ${name}`, value]),
     ['shadow', row.shadow && 'the answer was released all the same'],
+    ['server', row.server],
     ['tool', row.tool],
     ['tenant', row.tenant ?? '(no valid token)'],
     ['issuer', row.issuer],

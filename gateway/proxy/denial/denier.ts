@@ -23,6 +23,7 @@ interface DenierParts {
   readonly challenge: string;
   readonly report: Report;
   readonly observer: Observer;
+  readonly server?: string | undefined;
 }
 
 /** The one way out for whatever a step throws. For a denial that is: ledger, pad, answer. */
@@ -61,7 +62,7 @@ export class Denier {
   async #record({ cause, detail }: Denial, account: Account, deadline: bigint | undefined): Promise<Recorded> {
     const { tool, ruleName, caller, traceId } = account;
     const [ref, shadow] = [newRef(), deadline === undefined];
-    await this.parts.ledger.append({ ref, cause, detail, tool, caller, shadow, traceId });
+    await this.parts.ledger.append({ ref, cause, detail, tool, caller, shadow, traceId, server: this.parts.server });
     const recorded = { ref, cause, shadow, overran: deadline !== undefined && process.hrtime.bigint() > deadline };
     this.parts.observer.recorded(recorded, ruleName);
     return recorded;

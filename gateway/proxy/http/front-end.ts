@@ -1,5 +1,5 @@
 import type { ServerResponse } from 'node:http';
-import { METADATA_PATH, metadataUrl, type Settings } from '../../config/settings.ts';
+import { METADATA_PATH, metadataUrl, type ServerSettings } from '../../config/settings.ts';
 import { ANONYMOUS } from '../../core/access/principal.ts';
 import type { Call } from '../../core/call.ts';
 import { allowed, Denial, Rejection } from '../../core/denial.ts';
@@ -20,17 +20,17 @@ import { RequestBody } from './request-body.ts';
 const EXPOSED = ['mcp-session-id', 'mcp-protocol-version', 'www-authenticate', 'retry-after', 'content-disposition'];
 const NO_TOKEN: Identity = { principal: async () => ANONYMOUS };
 
-/** What the requests of one listener share. */
-export interface Listener {
-  readonly settings: Settings;
-  readonly shared: Parts;
+/** What the requests for one server share. */
+export interface Endpoint {
+  readonly settings: ServerSettings;
+  readonly parts: Parts;
   readonly tokens: TokenVerifier;
   readonly principals: Principals;
   readonly mcp: McpMemory;
   readonly site: Site;
 }
 
-export function siteOf(settings: Settings): Site {
+export function siteOf(settings: ServerSettings): Site {
   const { resource, origins, forwardHeaders, issuers } = settings;
   const servers = issuers.filter(({ keys }) => keys.from !== 'local').map(({ issuer }) => issuer);
   return {
@@ -52,18 +52,20 @@ export class HttpFrontEnd implements FrontEnd {
   #destination: Destination | undefined;
 
   constructor(
-    private readonly listener: Listener,
+    private readonly endpoint: Endpoint,
     readonly rulebook: Rulebook,
     private readonly request: Incoming,
     response: ServerResponse,
+    /** The request's target, less the server's prefix, or why it has no server to go to. */
+    private readonly url: string | Denial | Rejection,
   ) {
-    const { limits } = listener.settings;
+    const { limits } = endpoint.settings;
     this.#body = new RequestBody(request, limits.requestBytes);
-    this.#target = readTarget(request.url ?? '');
+    this.#target = readTarget(typeof url === 'string' ? url : '');
     this.headers = request.headers;
     this.isMcp = 'path' in this.#target && this.#target.path === rulebook.policy.mcpPath;
     this.outlet = new HttpOutlet(response, limits.requestTimeoutMs);
-    this.lifetime = new Lifetime(listener.shared.budget);
+    this.lifetime = new Lifetime(endpoint.parts.budget);
   }
 
   get socket() {
@@ -75,18 +77,19 @@ export class HttpFrontEnd implements FrontEnd {
   }
 
   async identify(): Promise<Identity> {
-    const { shared, site, mcp, tokens, principals } = this.listener;
+    const { settings, parts, site, mcp, tokens, principals } = this.endpoint;
     const { method = '', headers, upgrade: isWebSocket } = this.request;
     const { origin, authorization = '' } = headers;
     const path = 'path' in this.#target ? this.#target.path : '';
     await this.#body.begin();
-    await shared.batch.join();
+    await parts.batch.join();
     try {
       if (origin !== undefined) Object.assign(this.outlet.always, corsHeaders(site, origin));
+      if (typeof this.url !== 'string') throw this.url;
       this.#destination = destinationOf(this.rulebook, site, mcp, { method, path, headers, isWebSocket });
       if (this.#destination.isOpen) return NO_TOKEN;
       if (authorization.slice(0, 7).toLowerCase() !== 'bearer ') throw new Denial('token-missing');
-      const caller = allowed(await tokens.verify(authorization.slice(7).trim()));
+      const caller = allowed(await tokens.verify(authorization.slice(7).trim(), settings.resource));
       if (caller instanceof KeysUnavailable) throw new Rejection(503, 'Tokens cannot be checked just now.');
       return principals.identify(caller, readScopes(this.headers), this.rulebook.policy);
     } catch (thrown) {

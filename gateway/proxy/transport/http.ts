@@ -1,24 +1,25 @@
 import type { Duplex } from 'node:stream';
 import { buildConnector, Pool } from 'undici';
-import type { Limits, Settings } from '../../config/settings.ts';
+import type { Limits, UrlUpstream } from '../../config/settings.ts';
 import { readTlsFiles } from '../../config/tls-files.ts';
 import type { Headers } from '../../core/headers.ts';
 import { headersToSend, type Permit } from '../../core/permit.ts';
-import type { Sending, Transport } from '../parts.ts';
+import type { OpenTransport, Sending } from '../parts.ts';
 import { UpstreamCall } from './upstream-call.ts';
 
 /** Under the two seconds after which some servers close an idle connection without having said so. */
 const IDLE_CONNECTION_MS = 1500;
 
 /** The pooled connections to the tool server. */
-export class HttpTransport implements Transport {
-  readonly limits: Limits;
+export class HttpTransport implements OpenTransport {
   readonly #credentials: Headers;
   readonly #pool: Pool;
 
-  constructor({ upstream, limits }: Settings) {
+  constructor(
+    upstream: UrlUpstream,
+    private readonly limits: Limits,
+  ) {
     this.#credentials = upstream.headers;
-    this.limits = limits;
     const connect = buildConnector(readTlsFiles(upstream.tls, 'upstream.tls'));
     this.#pool = new Pool(upstream.url, {
       connect: (options, done) =>

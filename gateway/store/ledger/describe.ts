@@ -20,7 +20,9 @@ export function adviceFor(cause: string): string {
 export function describeRow(row: Row): string {
   switch (row.kind) {
     case 'denial':
-      return [row.shadow ? 'shadow' : '', pairs(row.detail)].join(' ').trim();
+      return [row.shadow && 'shadow', row.server && `server=${row.server}`, pairs(row.detail)]
+        .filter(Boolean)
+        .join(' ');
     case 'summary':
       return `${row.count} denials without a valid token since ${row.since} have no row: ${pairs(row.causes)}`;
     case 'outage':

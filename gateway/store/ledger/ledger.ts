@@ -15,6 +15,8 @@ export interface LedgerEntry {
   /** The answer was released all the same, because the tool is in `shadow`. */
   readonly shadow: boolean;
   readonly traceId: string | undefined;
+  /** The path of one of several servers. */
+  readonly server?: string | undefined;
 }
 
 /** The writing side of the ledger. */

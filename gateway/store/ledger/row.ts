@@ -28,6 +28,7 @@ const fields = z.discriminatedUnion('kind', [
     actor_note: z.string().optional(),
     shadow: z.literal(true).optional(),
     trace_id: z.string().optional(),
+    server: z.string().optional(),
   }),
   z.object({ kind: z.literal('summary'), since: time, count: z.int(), causes: z.record(z.string(), z.int()) }),
   z.object({ kind: z.literal('outage'), since: time, count: z.int(), reason: z.string() }),
@@ -61,7 +62,7 @@ export interface StoredRow {
   readonly line: string;
 }
 
-export function denialFields({ ref, cause, detail, tool, caller, shadow, traceId }: LedgerEntry): RowFields {
+export function denialFields({ ref, cause, detail, tool, caller, shadow, traceId, server }: LedgerEntry): RowFields {
   const details = Object.entries(detail).filter(([, value]) => value !== undefined);
   return {
     kind: 'denial',
@@ -75,6 +76,7 @@ export function denialFields({ ref, cause, detail, tool, caller, shadow, traceId
     ...(caller?.actor !== undefined && { actor: clip(caller.actor), actor_note: ACTOR_NOTE }),
     ...(shadow && { shadow }),
     ...(traceId !== undefined && { trace_id: clip(traceId) }),
+    ...(server !== undefined && { server }),
   };
 }
 

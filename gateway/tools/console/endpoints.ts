@@ -1,5 +1,5 @@
 import { loadPolicy } from '../../config/policy-file.ts';
-import type { Settings } from '../../config/settings.ts';
+import { type ServerSettings, upstreamName } from '../../config/settings.ts';
 import { openBindingStore } from '../../store/bindings/open-store.ts';
 import { openLedgerStore } from '../../store/ledger/open-ledger.ts';
 import { LedgerReader } from '../../store/ledger/reader.ts';
@@ -16,7 +16,7 @@ export type Endpoints = {
 };
 
 /** Opens the state for reading. The policy is read anew for each request that needs it. */
-export async function openEndpoints(settings: Settings): Promise<Endpoints> {
+export async function openEndpoints(settings: ServerSettings): Promise<Endpoints> {
   const policy = () => loadPolicy(settings.policy);
   policy();
   const ledger = new LedgerReader(await openLedgerStore(settings));
@@ -25,7 +25,11 @@ export async function openEndpoints(settings: Settings): Promise<Endpoints> {
   const { resource, upstream } = settings;
 
   return {
-    site: async () => ({ resource, upstream: upstream.url, store: settings.store ? 'PostgreSQL' : settings.state }),
+    site: async () => ({
+      resource,
+      upstream: upstreamName(upstream),
+      store: settings.store ? 'PostgreSQL' : settings.state,
+    }),
     denials: (input) => page(ledger, input),
     'denials/newer': (input) => newer(ledger, input),
     'denials/timeline': (input) => timeline(ledger, input),

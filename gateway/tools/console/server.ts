@@ -4,7 +4,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from 'node:ht
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { InputError } from '../../config/input-error.ts';
-import type { Address, Settings } from '../../config/settings.ts';
+import type { Address, ServerSettings } from '../../config/settings.ts';
 import { type Endpoints, openEndpoints } from './endpoints.ts';
 import { entranceUrl, Guard, isLoopback, Refusal, SAFETY_HEADERS } from './guard.ts';
 
@@ -27,7 +27,7 @@ export interface RunningConsole {
 }
 
 /** Serves the pages, which hold no data and need no key, and under `/api/` the data, which does. */
-export async function startConsole(settings: Settings, { host, port }: Address): Promise<RunningConsole> {
+export async function startConsole(settings: ServerSettings, { host, port }: Address): Promise<RunningConsole> {
   const guard = new Guard(host);
   const assets = new Map<string, Reply>(
     ASSETS.map(([path, file, type]) => [

@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import { InputError, printable } from '../../config/input-error.ts';
 import { NO_POLICY } from '../../config/policy-file.ts';
-import type { Settings } from '../../config/settings.ts';
+import { type ServerSettings, upstreamName } from '../../config/settings.ts';
 import type { Principal } from '../../core/access/principal.ts';
 import type { Checked } from '../../core/answer/checked.ts';
 import { ADVICE, allowed, Denial } from '../../core/denial.ts';
@@ -10,7 +10,7 @@ import { LISTS } from '../../core/mcp/lists.ts';
 import { operatorPrincipal, unfilteredCall } from '../../core/operator.ts';
 import { Rulebook } from '../../core/policy/rulebook.ts';
 import { admit, type Decision, NO_CALL } from '../../core/request/authorize.ts';
-import { HttpTransport } from '../../proxy/transport/http.ts';
+import { openTransport } from '../../proxy/transport/open.ts';
 import { LocalGateway, trialParts } from '../local.ts';
 import { McpSession, messageIn, type Reply, type Send, through } from './session.ts';
 
@@ -44,7 +44,7 @@ export class McpClient {
   #lastId = 0;
 
   private constructor(
-    private readonly settings: Settings,
+    private readonly settings: ServerSettings,
     private readonly path: string,
     send: Send,
   ) {
@@ -52,18 +52,22 @@ export class McpClient {
   }
 
   /** Runs `use` in a session whose every message is judged as in `serve`. */
-  static checked<T>(settings: Settings, gateway: LocalGateway, use: (client: McpClient) => Promise<T>): Promise<T> {
+  static checked<T>(
+    settings: ServerSettings,
+    gateway: LocalGateway,
+    use: (client: McpClient) => Promise<T>,
+  ): Promise<T> {
     return new McpClient(settings, gateway.rulebook.policy.mcpPath, through(gateway)).#during(use);
   }
 
   /** Runs `use` in a session that no policy filters, to learn what the server offers to the holder of `slice`. */
   static unfiltered<T>(
-    settings: Settings,
+    settings: ServerSettings,
     path: string,
     slice: Decision['headers'],
     use: (client: McpClient) => Promise<T>,
   ): Promise<T> {
-    const transport = new HttpTransport(settings);
+    const transport = openTransport(settings);
     const rulebook = new Rulebook(NO_POLICY, settings.limits.depth);
     const operator = operatorPrincipal('console', NO_POLICY, []);
     const gateway = new LocalGateway(trialParts(transport, settings.limits), rulebook, async () => operator);
@@ -148,7 +152,9 @@ export class McpClient {
   }
 
   #error(reason: string): McpFailure {
-    return new McpFailure(printable(`the MCP server at ${this.settings.upstream.url}${this.path}: ${reason}`));
+    return new McpFailure(
+      printable(`the MCP server at ${upstreamName(this.settings.upstream)}${this.path}: ${reason}`),
+    );
   }
 }
 
@@ -164,7 +170,11 @@ function reasonFor(method: string, { upstreamStatus: status, body }: Reply, deni
 }
 
 /** What the server says of its tools to a principal, whatever the policy names. */
-export async function offeredTools(settings: Settings, rulebook: Rulebook, principal: Principal): Promise<Json[]> {
+export async function offeredTools(
+  settings: ServerSettings,
+  rulebook: Rulebook,
+  principal: Principal,
+): Promise<Json[]> {
   const { headers } = allowed(admit(rulebook, principal, NO_CALL));
   return McpClient.unfiltered(settings, rulebook.policy.mcpPath, headers, (client) => client.list('tools/list'));
 }

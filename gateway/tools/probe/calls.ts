@@ -1,5 +1,5 @@
 import { InputError } from '../../config/input-error.ts';
-import type { Settings } from '../../config/settings.ts';
+import type { ServerSettings } from '../../config/settings.ts';
 import type { Principal } from '../../core/access/principal.ts';
 import { EventSplitter } from '../../core/answer/events.ts';
 import { mediaOf } from '../../core/answer/media-type.ts';
@@ -9,8 +9,8 @@ import type { Permit } from '../../core/permit.ts';
 import type { Rule } from '../../core/policy/policy.ts';
 import type { Route } from '../../core/policy/route.ts';
 import { HeldBody } from '../../proxy/budget.ts';
-import type { Sending } from '../../proxy/parts.ts';
-import { HttpTransport } from '../../proxy/transport/http.ts';
+import type { OpenTransport, Sending } from '../../proxy/parts.ts';
+import { openTransport } from '../../proxy/transport/open.ts';
 import { requiredParameters } from '../fill-route.ts';
 import { type Exchanged, type LocalGateway, routeRequest } from '../local.ts';
 import { McpClient, McpFailure, SLACK_MS } from '../mcp/client.ts';
@@ -34,15 +34,25 @@ export interface Called {
 }
 
 /** Keeps what the upstream said to each permit, so that an answer can be examined though the gateway refused it. */
-export class Tap extends HttpTransport {
+export class Tap implements OpenTransport {
   readonly #heard = new WeakMap<Permit, { readonly body: HeldBody; readonly isStream: boolean }>();
 
-  override send(permit: Permit): Sending {
-    const sending = super.send(permit);
+  readonly #transport: OpenTransport;
+
+  constructor(readonly settings: ServerSettings) {
+    this.#transport = openTransport(settings);
+  }
+
+  close(): Promise<void> {
+    return this.#transport.close();
+  }
+
+  send(permit: Permit): Sending {
+    const sending = this.#transport.send(permit);
     const answer = sending.answer.bind(sending);
     sending.answer = async () => {
       const { body: source, ...head } = await answer();
-      const body = new HeldBody(source, this.limits.responseBytes, { hold() {} });
+      const body = new HeldBody(source, this.settings.limits.responseBytes, { hold() {} });
       const isStream = mediaOf(head.headers['content-type']) === 'events';
       this.#heard.set(permit, { body, isStream });
       if (!isStream) for await (const _ of body);
@@ -77,7 +87,7 @@ export async function callRoute(
     values.set(rule.inject, Json.of(stream));
 
   // A feed never ends: what it sent before the time ran out is its answer.
-  const signal = AbortSignal.timeout(tap.limits.upstreamTimeoutMs + SLACK_MS);
+  const signal = AbortSignal.timeout(tap.settings.limits.upstreamTimeoutMs + SLACK_MS);
   const exchanged = await gateway.send(routeRequest(route, rule, values), { signal });
   const { refusal, status, permit } = exchanged;
   if (refusal instanceof Rejection) throw refusal;
@@ -87,7 +97,7 @@ export async function callRoute(
 
 /** The same over MCP. `listed` is the server's own entry for the tool. */
 export async function callTool(
-  settings: Settings,
+  settings: ServerSettings,
   { stream, gateway }: Prober,
   rule: Rule,
   listed: Json | undefined,

@@ -1,5 +1,5 @@
 import { InputError } from '../../config/input-error.ts';
-import type { Settings } from '../../config/settings.ts';
+import { type ServerSettings, upstreamName } from '../../config/settings.ts';
 import { allowed, Denial, Rejection } from '../../core/denial.ts';
 import { Json } from '../../core/json.ts';
 import { imaginedPrincipal } from '../../core/operator.ts';
@@ -17,7 +17,7 @@ import { type Attempt, describeFailure, type Result, resultOf } from './result.t
 const WRITES = 'the server says that it is not read-only: give it "needs: write"';
 
 export interface ProbeOptions {
-  readonly settings: Settings;
+  readonly settings: ServerSettings;
   readonly policy: Policy;
   /** Two or more names, none of which covers another. */
   readonly streams: readonly string[];
@@ -56,7 +56,7 @@ export async function probe(options: ProbeOptions): Promise<Report> {
   });
   const isProbed = (name: string) => probers.some(({ principal }) => principal.slice.covers(name, 'read'));
 
-  onProgress(`Asking ${settings.upstream.url} for its MCP tools`);
+  onProgress(`Asking ${upstreamName(settings.upstream)} for its MCP tools`);
   // A failure is kept as the reason why a stream's calls cannot be made over MCP: many upstreams speak none.
   const offers = new Map<Prober, Json[] | Denial | string>();
   for (const prober of probers)

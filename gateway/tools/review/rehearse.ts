@@ -1,19 +1,19 @@
-import type { Settings } from '../../config/settings.ts';
+import type { ServerSettings } from '../../config/settings.ts';
 import { UpstreamFailure } from '../../core/denial.ts';
 import { Json } from '../../core/json.ts';
 import type { Permit } from '../../core/permit.ts';
 import { STOPPED } from '../../proxy/lifetime.ts';
-import { HttpTransport } from '../../proxy/transport/http.ts';
+import { openTransport } from '../../proxy/transport/open.ts';
 import { LocalGateway, trialParts } from '../local.ts';
 import { McpClient, McpFailure } from '../mcp/client.ts';
 import { canned, type DryRun, dryRun } from './dry-run.ts';
 
 /** A dry run whose `owner` look-ups are real. The call itself still goes nowhere. */
-export async function rehearse(settings: Settings, run: DryRun): ReturnType<typeof dryRun> {
+export async function rehearse(settings: ServerSettings, run: DryRun): ReturnType<typeof dryRun> {
   const { rulebook, principal, tool, given } = run;
   const unasked = await dryRun(run);
   if (unasked.lookups.length === 0) return unasked;
-  const transport = new HttpTransport(settings);
+  const transport = openTransport(settings);
   try {
     const steps = rulebook
       .named('tool', tool)

@@ -7,7 +7,7 @@ import type { Permit } from '../../../core/permit.ts';
 import type { Rule } from '../../../core/policy/policy.ts';
 import type { Route } from '../../../core/policy/route.ts';
 import type { Verdict } from '../../../core/verdict.ts';
-import { HttpTransport } from '../../../proxy/transport/http.ts';
+import { openTransport } from '../../../proxy/transport/open.ts';
 import { type Exchanged, LocalGateway, routeRequest, trialParts } from '../../local.ts';
 import { McpClient, McpFailure } from '../../mcp/client.ts';
 import { dryRun } from '../../review/dry-run.ts';
@@ -42,7 +42,7 @@ export async function tryCall(session: Session, input: unknown): Promise<CallRes
   if ('problem' in given) throw new Refusal(400, `The text of the arguments ${given.problem}.`);
   if (!given.isObject) throw new Refusal(400, 'Write the arguments as a JSON object, such as {"slug": "alpha"}.');
 
-  const transport = new HttpTransport(settings);
+  const transport = openTransport(settings);
   const gateway = new LocalGateway(trialParts(transport, settings.limits), rulebook, async () => principal);
   const trying = route ? overRoute(gateway, route, rule, given) : overMcp(session, gateway, rule, given);
   const tried = await trying.catch((refusal): Tried => ({ refusal })).finally(() => transport.close());

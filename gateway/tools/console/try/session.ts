@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { InputError } from '../../../config/input-error.ts';
-import type { Settings } from '../../../config/settings.ts';
+import type { ServerSettings } from '../../../config/settings.ts';
 import { branchesOver, EVERYTHING, isName, isStream } from '../../../core/access/names.ts';
 import type { Principal } from '../../../core/access/principal.ts';
 import { Denial } from '../../../core/denial.ts';
@@ -17,12 +17,12 @@ const scopeQuery = z.object({ scope: z.string().refine(isName, 'not a branch or 
 
 /** The operator, under the scope that the tenant selector shows. */
 export interface Session {
-  readonly settings: Settings;
+  readonly settings: ServerSettings;
   readonly rulebook: Rulebook;
   readonly principal: Principal;
 }
 
-export function openSession(settings: Settings, policy: Policy, { grants }: Snapshot, input: unknown): Session {
+export function openSession(settings: ServerSettings, policy: Policy, { grants }: Snapshot, input: unknown): Session {
   const { scope } = parseInput(scopeQuery, input);
   const principal = operatorPrincipal('console', policy, scope === undefined ? [] : [scope], grants.roles);
   return { settings, rulebook: new Rulebook(policy, settings.limits.depth, settings.forwardHeaders), principal };

@@ -1,4 +1,4 @@
-import type { Settings } from '../../../config/settings.ts';
+import type { ServerSettings } from '../../../config/settings.ts';
 import type { Json } from '../../../core/json.ts';
 import { pathProblem } from '../../../core/policy/path-safety.ts';
 import { compileUriTemplate } from '../../../core/policy/uri-template.ts';
@@ -8,7 +8,7 @@ import { answerOf, propertyNames, topLevelNames } from './json-schema.ts';
 import type { Offer } from './offer.ts';
 
 /** What the upstream's MCP lists hold. No tool is called. */
-export function listOffers(settings: Settings, mcpPath: string, slice: Decision['headers']): Promise<Offer[]> {
+export function listOffers(settings: ServerSettings, mcpPath: string, slice: Decision['headers']): Promise<Offer[]> {
   return McpClient.unfiltered(settings, mcpPath, slice, async (client) => {
     const tools = await client.list('tools/list');
     const prompts = await client.list('prompts/list');

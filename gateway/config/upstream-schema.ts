@@ -1,0 +1,67 @@
+import { z } from 'zod';
+import { credential, credentialSettings } from './credential-schema.ts';
+import { complain, headerName, repeats, TRANSPORT_HEADERS, text, timeout } from './fields.ts';
+import type { UpstreamSettings } from './settings.ts';
+import { origin } from './urls.ts';
+
+const urlKeys = {
+  url: origin.optional().describe('An origin, and the Host sent. Paths are forwarded as they are.'),
+  headers: z
+    .record(
+      headerName(TRANSPORT_HEADERS),
+      z.string().regex(/^[\t\x20-\x7e]*$/, 'must be printable ASCII on one line: look for a line end after it'),
+    )
+    .superRefine((headers, context) => {
+      const names = Object.keys(headers);
+      for (const index of repeats(names.map((name) => name.toLowerCase()))) {
+        complain(context, names.slice(index, index + 1), 'this header is already set in another letter case: keep one');
+      }
+    })
+    .optional()
+    .describe('Sent with every call, except on a public passthrough route.'),
+  tls: z
+    .strictObject({ ca: text.optional(), cert: text.optional(), key: text.optional() })
+    .refine(({ cert, key }) => !cert === !key, 'a client certificate needs both "cert" and "key"')
+    .optional()
+    .describe('PEM files: a private CA, and a client certificate with its key.'),
+};
+
+const commandKeys = {
+  command: z.array(z.string()).min(1).optional().describe('An MCP server that speaks stdio, in place of "url".'),
+  env: z.record(text, z.string()).optional().describe('Its environment, beside PATH and HOME.'),
+  cwd: text.optional().describe("The folder that it starts in. Default: this file's."),
+  idle_ms: timeout.optional().describe('How long a process may stay idle. Default: 300000.'),
+  max_processes: z.int().min(1).optional().describe('How many may run. Default: 64.'),
+  max_per_tenant: z.int().min(1).optional().describe('How many may run for one tenant. Default: 8.'),
+};
+
+export const upstream = z
+  .strictObject({ ...urlKeys, ...commandKeys, credential: credential.optional() })
+  .superRefine((written, context) => {
+    const [kind, others] = written.command ? ['url', urlKeys] : ['command', commandKeys];
+    if (!written.command && written.url === undefined) {
+      return complain(context, ['url'], 'is required: add it, or a "command"');
+    }
+    for (const key of Object.keys(others).filter((name) => name in written)) {
+      complain(context, [key], key === kind ? 'keep one of "url" and "command"' : `goes with "${kind}": take it out`);
+    }
+  })
+  .meta({ if: { required: ['command'] }, else: { required: ['url'] } });
+
+export function upstreamSettings(
+  written: z.output<typeof upstream>,
+  locate: (path: string) => string,
+): UpstreamSettings {
+  const { url = '', headers = {}, tls = {}, command, env = {}, cwd = '.' } = written;
+  const credential = written.credential && credentialSettings(written.credential, locate);
+  if (command) {
+    const { idle_ms: idleMs = 300_000, max_processes: maxProcesses = 64, max_per_tenant: maxPerTenant = 8 } = written;
+    return { command, env, cwd: locate(cwd), idleMs, maxProcesses, maxPerTenant, credential };
+  }
+  return {
+    url: new URL(url).origin,
+    headers: Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value])),
+    tls: Object.fromEntries(Object.entries(tls).map(([name, path]) => [name, locate(path)])),
+    credential,
+  };
+}

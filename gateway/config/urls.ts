@@ -1,0 +1,32 @@
+import { isIPv4 } from 'node:net';
+import { checkedText } from './fields.ts';
+
+/** Tells a URL from a file's path. */
+export function looksLikeUrl(location: string): boolean {
+  return /^[a-z][a-z\d+.-]+:\/\//i.test(location);
+}
+
+export function urlProblem(written: string, more?: (url: URL) => string | undefined): string | undefined {
+  if (!/^https?:\/\/[^\s\\"]+$/i.test(written) || !URL.canParse(written))
+    return 'must be a URL that starts with https:// or http://';
+  const url = new URL(written);
+  if (url.username || url.password) return 'must hold no user name or password: take them out';
+  return more?.(url);
+}
+
+function originProblem(url: URL): string | undefined {
+  if (url.href === `${url.origin}/` && !url.host.includes('*')) return undefined;
+  return 'must be one origin, such as https://example.com:8443: take out any path, query or "*"';
+}
+
+export function isLoopback({ hostname }: URL): boolean {
+  return hostname === 'localhost' || hostname === '[::1]' || (isIPv4(hostname) && hostname.startsWith('127.'));
+}
+
+export function cleartextProblem(url: URL): string | undefined {
+  return url.protocol === 'https:' || isLoopback(url)
+    ? undefined
+    : 'keys fetched over plain http can be forged: use https, or a "jwks" file';
+}
+
+export const origin = checkedText((value) => urlProblem(value, originProblem));
