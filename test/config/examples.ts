@@ -56,8 +56,22 @@ export const FULL_SETTINGS = {
 const upstream = (keys) => ({ upstream: { ...MINIMAL_SETTINGS.upstream, ...keys } });
 const issuer = (keys) => ({ issuers: [{ ...ISSUER, ...keys }] });
 
+const servers = (...entries) => ({
+  resource: 'https://tools.example.com',
+  upstream: undefined,
+  servers: entries.map((entry) => ({ path: '/a', policy: 'a.yaml', upstream: { url: 'http://a' }, ...entry })),
+});
+
 export const BAD_SETTINGS = {
   structural: [
+    [{ upstream: undefined }, 'upstream: is required'],
+    [{ upstream: {} }, 'upstream.url: is required'],
+    [servers(), 'servers: must not be empty'],
+    [servers({ policy: undefined }), 'servers[0].policy: is required'],
+    ...['a', '/', '/a/', '/a/../b', '/.well-known', '/a%2Fb'].map((path) => [
+      servers({ path }),
+      'write it as /billing',
+    ]),
     [{ lisen: 'x' }, 'lisen: unknown key: did you mean "listen"?'],
     [{ resource: undefined }, 'resource: is required'],
     [{ issuers: [] }, 'issuers: must not be empty'],
@@ -75,6 +89,14 @@ export const BAD_SETTINGS = {
     [{ limits: { upstream_timeout_ms: 2 ** 31 } }, 'must be at most'],
   ],
   semantic: [
+    [servers({}, {}), 'servers[1].path: /a already takes'],
+    [servers({ path: '/a/b' }, {}), 'servers[0].path: /a already takes'],
+    [servers({}, { path: '/b', resource: 'https://b.example.com/a/mcp' }), "servers[1].resource: another server's"],
+    [{ ...servers({}), resource: 'https://tools.example.com/mcp' }, 'take off "/mcp"'],
+    [{ ...servers({}), policy: 'p.yaml' }, 'policy: with "servers", each entry has its own'],
+    [{ ...servers({}), upstream: { url: 'http://a' } }, 'upstream: with "servers", each entry has its own'],
+    [upstream({ command: ['a'] }), 'keep one of "url" and "command"'],
+    [upstream({ idle_ms: 5 }), 'goes with "command"'],
     ...[8080, '::1:80', '[x]:80', 'host:65536'].map((listen) => [{ listen }, 'HOST:PORT']),
     [{ resource: 'tools.example.com' }, 'must be a URL'],
     [{ resource: 'https://tools.example.com/#a' }, 'no "#"'],

@@ -11,10 +11,10 @@ test('three keys are enough, and the rest have defaults', () => {
   expect(loadSettings(file(MINIMAL_SETTINGS))).toEqual({
     file: site.path('file.yaml'),
     listen: { host: '127.0.0.1', port: 8080 },
-    resource,
-    policy: site.path('policy.yaml'),
     state: site.path('.rowfence'),
-    upstream: { url: 'http://127.0.0.1:3000', headers: {}, tls: {} },
+    servers: [
+      { resource, policy: site.path('policy.yaml'), upstream: { url: 'http://127.0.0.1:3000', headers: {}, tls: {} } },
+    ],
     issuers: [{ ...ISSUER_DEFAULTS, issuer: 'local', keys: { from: 'local' } }],
     origins: [],
     forwardHeaders: [],
@@ -41,14 +41,18 @@ test('every key is read, with paths relative to the file', () => {
     listen: { host: '::1', port: 0 },
     admin: { host: 'localhost', port: 90 },
     tls: { cert: at('tls/cert.pem'), key: '/etc/key.pem' },
-    resource,
-    policy: site.path('policy.yaml'),
     state: at('state'),
-    upstream: {
-      url: 'https://upstream.example.com',
-      headers: { authorization: `Bearer ${SECRET}` },
-      tls: { ca: at('ca.pem'), cert: at('client.pem'), key: at('client.key') },
-    },
+    servers: [
+      {
+        resource,
+        policy: site.path('policy.yaml'),
+        upstream: {
+          url: 'https://upstream.example.com',
+          headers: { authorization: `Bearer ${SECRET}` },
+          tls: { ca: at('ca.pem'), cert: at('client.pem'), key: at('client.key') },
+        },
+      },
+    ],
     issuers: [
       { ...ISSUER_DEFAULTS, issuer: 'https://login.example.com/', keys: { from: 'discovery' } },
       {

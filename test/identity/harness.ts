@@ -64,7 +64,7 @@ export function testFolder() {
 /** A verifier that ends with the test, for these overrides of {@link issuerSettings}. */
 export async function openVerifier(issuers, clock = new ManualClock()) {
   const reports = [];
-  const settings = { file: 'rowfence.yaml', issuers: issuers.map(issuerSettings) };
+  const settings = { file: 'rowfence.yaml', servers: [], issuers: issuers.map(issuerSettings) };
   const verifier = await TokenVerifier.open(settings, (msg, fields) => reports.push({ msg, ...fields }), clock);
   onTestFinished(() => verifier.close());
   return { verifier, clock, reports };

@@ -12,6 +12,7 @@ import { ACME, issuerSettings } from './harness.ts';
 const settings = {
   state: join(ROOT, 'fixtures/formats/keys-v1'),
   resource: RESOURCE,
+  servers: [{ resource: RESOURCE }],
   keys: {},
   issuers: [issuerSettings({ issuer: 'local', keys: { from: 'local' } })],
 };
