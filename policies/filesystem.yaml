@@ -15,7 +15,8 @@
 version: 1
 classes: [files]
 
-# Answers are the tenant's own files, in which no key names a stream.
+# Answers are the tenant's own files, in which no key names a stream. So paths are watched only in the arguments,
+# which `policy check` points out for each tool.
 watch: []
 
 # The server takes equivalent Unicode spellings for one folder, and some file systems ignore letter case.

@@ -13,6 +13,7 @@ tools:
     routes: ["GET /streams/:slug"]
     # Whether a stream exists is data, so "missing" looks the same as "not yours".
     not_found: [{ status: 404 }, { error_text: "no such stream" }]
+  # To keep the example small, the guest class can pause. Give a real write a class of its own.
   stream_pause:
     classes: [stream-state]
     needs: write
@@ -31,5 +32,6 @@ tools:
     # The answer is CSV, which the gateway cannot check. Only the server's narrowing keeps its rows apart.
     opaque: allow
 
+# Open to anyone and unread, since it holds no rows.
 passthrough:
   - { route: "GET /health", access: public }

@@ -24,7 +24,8 @@ watch: []
 slice: { header: Sudo, format: single }
 
 tools:
-  # Gitea lists public and shared repositories too.
+  # Gitea lists public and shared repositories too. `policy check` warns that paging and `q` can reveal the dropped ones.
+  # They can, but under `Sudo` those are only repositories that Gitea lets this user see.
   repo_list:
     classes: [code]
     routes: ["GET /api/v1/user/repos"]
@@ -41,6 +42,7 @@ tools:
     require: ["{owner}"]
     accepts: []
     each: { row: "", at: /owner/login }
+  # `policy check` warns that nothing here names or checks an owner. `Sudo` alone decides whose repository it becomes.
   repo_create:
     classes: [code]
     needs: write

@@ -18,8 +18,10 @@
 # - GitHub redirects a renamed or transferred repository, and a transferred issue, so an old name reaches the new owner's.
 # - Prose, diffs and URLs that mention other repositories. What people wrote is not read, and most answers name no
 #   repository under any key, so nearly everything rests on `require`.
-# - Every write is made as the token's account, and one that mentions another repository's issue shows up there. Give
-#   the token only the repositories and rights that some caller needs.
+# - Text can act on another repository, since every write is made as the token's account. "beta/app#1" in an issue or a
+#   comment shows up in that issue's timeline. issue_write can also put "closes beta/app#1" in a pull request's
+#   description, which can close that issue when someone merges into the default branch. Neither was tried. Give the
+#   token only the repositories and rights that some caller needs.
 #
 # issue_read refuses an issue whose parent, or a pull request that closes it, is in a repository that the caller lacks.
 #
@@ -30,7 +32,8 @@ version: 1
 classes: [code, issues]
 
 # Where an answer says which repository something belongs to: a pull request's base, or an issue's parent. No tool
-# accepts an argument of these names, and watching the arguments would deny a comment that is JSON.
+# accepts an argument of these names, and watching the arguments would deny a comment that is JSON. The default keys
+# are left out, since none names a repository here.
 watch: [{ key: full_name, in: response }, { key: repository, in: response }]
 
 tools:

@@ -52,7 +52,7 @@ tools:
     routes: ["GET /api/v1/label/:name/values"]
     inject: *match
     accepts: [start, end, limit]
-  # This request matches label_values too, and must satisfy both.
+  # This request matches label_values too, and must satisfy both. Its `data` lists tenants; no argument has that name.
   tenant_values:
     classes: [metrics]
     routes: ["GET /api/v1/label/tenant/values"]

@@ -22,7 +22,8 @@ version: 1
 classes: [metrics]
 
 # No caller has a use for vmauth's own parameters. What they hold is never a stream's name, so watching them denies
-# them, and the fence does not depend on how a version merges them with vmauth's.
+# them, and the fence does not depend on how a version merges them with vmauth's. The default keys are left out,
+# since here they would be ordinary labels.
 watch: [tenant, extra_label, extra_filters]
 
 slice:
@@ -53,7 +54,7 @@ tools:
   label_values:
     classes: [metrics]
     routes: ["GET /api/v1/label/:name/values"]
-  # This request matches label_values too, and must satisfy both.
+  # This request matches label_values too, and must satisfy both. Its `data` lists tenants; no argument has that name.
   tenant_values:
     classes: [metrics]
     routes: ["GET /api/v1/label/tenant/values"]

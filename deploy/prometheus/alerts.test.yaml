@@ -15,8 +15,10 @@ tests:
         exp_alerts: &refused
           - exp_labels: { severity: page, job: rowfence, tool: fleet_show, shadow: "false" }
             exp_annotations:
-              summary: fleet_show answered with another tenant's stream, and the answer was refused.
-              description: &advice Run "rowfence ledger list --cause boundary-violation", then fix the server's narrowing.
+              summary: fleet_show answered with a foreign stream, row or resource, and the answer was refused.
+              description: &advice >-
+                Run "rowfence ledger list --cause CAUSE" for boundary-violation, foreign-row and foreign-resource.
+                Then fix the server's narrowing, or give the tool "inject" or "owner".
       - { eval_time: 31m, alertname: RowfenceBoundaryViolation }
 
   - name: a violation in shadow pages too, and says that the answer left
@@ -30,7 +32,9 @@ tests:
         exp_alerts:
           - exp_labels: { severity: page, job: rowfence, tool: cost_show, shadow: "true" }
             exp_annotations:
-              summary: cost_show answered with another tenant's stream, and the answer was released, as the tool is in shadow.
+              summary: >-
+                cost_show answered with a foreign stream, row or resource, and the answer was released,
+                as the tool is in shadow.
               description: *advice
 
   - name: a violation before a new gateway's first scrape pages

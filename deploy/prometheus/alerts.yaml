@@ -20,9 +20,11 @@ groups:
         labels: { severity: page }
         annotations:
           summary: >-
-            {{ $labels.tool }} answered with another tenant's stream, and the answer was
+            {{ $labels.tool }} answered with a foreign stream, row or resource, and the answer was
             {{ if eq $labels.shadow "true" }}released, as the tool is in shadow{{ else }}refused{{ end }}.
-          description: Run "rowfence ledger list --cause boundary-violation", then fix the server's narrowing.
+          description: >-
+            Run "rowfence ledger list --cause CAUSE" for boundary-violation, foreign-row and foreign-resource.
+            Then fix the server's narrowing, or give the tool "inject" or "owner".
 
       - alert: RowfenceDown
         expr: up{job=~"rowfence.*"} == 0
