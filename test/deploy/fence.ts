@@ -24,3 +24,21 @@ export async function expectFence(gateway, token, fleet) {
   expect([leaked.status, body]).toEqual([403, { error: { class: 'access-denied', ref: expect.any(String) } }]);
   return body.error.ref;
 }
+
+/** Serves `settings` on loopback, with `fleets` in place of its two servers. Each takes only its own tokens. */
+export async function expectTwoFences(site, settings, fleets) {
+  const servers = settings.servers.map((server, at) => ({
+    ...server,
+    upstream: { ...server.upstream, url: fleets[at].url },
+  }));
+  const local = { state: '.rowfence', store: undefined, keys: undefined, issuers: [{ local: true }] };
+  site.write('rowfence.yaml', { ...settings, ...LOOPBACK, ...local, servers });
+  await site.ok('init');
+  await site.ok(...ENROLL);
+  const { url } = await site.serve();
+  for (const [at, { path }] of servers.entries()) {
+    const token = await site.ok(...MINT, '--server', path);
+    await expectFence({ url: url + path }, token, fleets[at]);
+    expect((await showFleet({ url: url + servers[1 - at].path }, token)).status).toBe(401);
+  }
+}

@@ -7,7 +7,7 @@ import { createKey } from '../support/issuer.ts';
 import { NO_POSTGRES, Postgres } from '../support/postgres.ts';
 import { BINARY, RESOURCE, ROOT, Site } from '../support/site.ts';
 import { MANIFEST, read, scratchFolder } from './checkout.ts';
-import { expectFence, LOOPBACK, showFleet } from './fence.ts';
+import { expectFence, expectTwoFences, LOOPBACK, showFleet } from './fence.ts';
 import { lacks, run, startGateway } from './programs.ts';
 
 const CHART = 'deploy/helm/rowfence';
@@ -16,15 +16,17 @@ const POLICY = read('policies/fleet.yaml');
 const scratch = scratchFolder();
 
 /** Runs Helm on the example's values, with `values` over them. */
-function helm(command, values = {}) {
+function helm(command, values = {}, example = 'example') {
   const file = join(mkdtempSync(join(scratch, 'values-')), 'values.json');
   const trustedKeys = { first: read(`${KEYS}/signing-_USVqhYY.pub.jwk`) };
   writeFileSync(file, JSON.stringify({ policy: POLICY, trustedKeys, ...values }).replaceAll('\ufeff', '\\ufeff'));
-  return run(['helm', ...command, CHART, '-f', 'deploy/helm/example-values.yaml', '-f', file], { cwd: ROOT });
+  return run(['helm', ...command, CHART, '-f', `deploy/helm/${example}-values.yaml`, '-f', file], { cwd: ROOT });
 }
 
-async function render(values = {}) {
-  const objects = parseAllDocuments(await helm(['template', 'tools'], values)).map((document) => document.toJS());
+async function render(values = {}, example = undefined) {
+  const objects = parseAllDocuments(await helm(['template', 'tools'], values, example)).map((document) =>
+    document.toJS(),
+  );
   const find = (kind, name = 'tools') => objects.find((found) => found.kind === kind && found.metadata.name === name);
   const { template } = find('Deployment').spec;
   const settings = parse(find('ConfigMap', 'tools-config').data['rowfence.yaml']);
@@ -130,6 +132,41 @@ describe.skipIf(lacks('helm'))('the chart', () => {
     ['replicaCount', { replicaCount: 2 }],
   ])('refuses: %s', async (message, values) => {
     await expect(render(values)).rejects.toMatchObject({ stderr: expect.stringContaining(message) });
+  });
+
+  describe('with two servers', () => {
+    const renderTwo = (staging, more) =>
+      render(
+        { policy: '', servers: { live: { policy: POLICY }, staging: { policy: POLICY, ...staging } }, ...more },
+        'two-servers',
+      );
+
+    test('runs both in the pod, under settings that fence each', async () => {
+      const fleets = await Promise.all([startFleet(), startFleet()]);
+      onTestFinished(() => Promise.all(fleets.map((fleet) => fleet.close())));
+      const { find, pod, gateway, settings } = await renderTwo({ upstream: { headers: { 'x-key': 'a' } } });
+      const confined = { restartPolicy: 'Always', securityContext: { runAsNonRoot: true } };
+      expect(pod.initContainers).toMatchObject(
+        ['server-live', 'server-staging'].map((name) => ({ name, ...confined })),
+      );
+      expect(gateway.startupProbe.exec.command.slice(-2)).toEqual(['3000', '3001']);
+      expect(settings.servers[1].upstream).toEqual({ url: 'http://127.0.0.1:3001', headers: { 'x-key': 'a' } });
+
+      const site = new Site();
+      onTestFinished(() => site.close());
+      for (const [name, text] of Object.entries(find('ConfigMap', 'tools-config').data)) site.write(name, text);
+      await expectTwoFences(site, settings, fleets);
+    });
+
+    test.each([
+      ['servers.staging.port: the gateway listens on', { port: 3000 }, {}],
+      ['take out policy and server.port', {}, { policy: POLICY }],
+      ['settings.upstream: with servers', {}, { settings: { upstream: { headers: { a: 'b' } } } }],
+      ['files: the chart writes live.policy.yaml', {}, { files: { 'live.policy.yaml': '' } }],
+      ['policy', { policy: '' }, {}],
+    ])('refuses: %s', async (message, staging, more) => {
+      await expect(renderTwo(staging, more)).rejects.toMatchObject({ stderr: expect.stringContaining(message) });
+    });
   });
 
   test.skipIf(NO_POSTGRES)('renders a gateway that starts, fences, and follows its ConfigMap', async () => {

@@ -1,11 +1,12 @@
 import { chownSync, cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { basename, join } from 'node:path';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parse, stringify } from 'yaml';
-import { ROOT } from '../support/site.ts';
+import { startFleet } from '../../fixtures/fleet/server.ts';
+import { ROOT, Site } from '../support/site.ts';
 import { read, scratchFolder, steps } from './checkout.ts';
 import { inContext, replay } from './dockerfile.ts';
-import { expectFence, LOOPBACK } from './fence.ts';
+import { expectFence, expectTwoFences, LOOPBACK } from './fence.ts';
 import { findNode, lacks, run, start, startGateway } from './programs.ts';
 
 const DOCKERFILE = 'deploy/Dockerfile';
@@ -38,6 +39,28 @@ describe.skipIf(lacks('docker-compose'))('the Compose file', () => {
     for (const service of Object.values(compose.services)) {
       expect(service).toMatchObject({ read_only: true, cap_drop: ['ALL'] });
     }
+  });
+
+  test('with the second file, fences two servers that cannot reach each other', async () => {
+    const files = ['compose.yaml', 'two-servers.compose.yaml'].flatMap((name) => ['--file', `deploy/compose/${name}`]);
+    const { services, networks } = parse(await run(['docker-compose', ...files, 'config'], { cwd: ROOT }));
+    const site = new Site();
+    const fleets = await Promise.all([startFleet(), startFleet()]);
+    onTestFinished(() => Promise.all([site, ...fleets].map((each) => each.close())));
+    expect(services.init.volumes).toEqual(services.gateway.volumes);
+    for (const volume of services.gateway.volumes) {
+      const [source, target] = volume.source ? [volume.source, volume.target] : volume.split(':');
+      if (target.startsWith('/etc/')) cpSync(source, site.path(basename(target)));
+    }
+    const two = parse(readFileSync(site.path('rowfence.yaml'), 'utf8'));
+    for (const { upstream } of two.servers) {
+      const host = new URL(upstream.url).hostname;
+      const [network, ...others] = Object.keys(services[host].networks);
+      const members = Object.keys(services).filter((name) => network in (services[name].networks ?? {}));
+      expect([networks[network].internal, others, members.sort()]).toEqual([true, [], [host, 'gateway'].sort()]);
+      expect(services[host]).toMatchObject({ read_only: true, cap_drop: ['ALL'] });
+    }
+    await expectTwoFences(site, two, fleets);
   });
 
   describe.skipIf(!nodeBin)('with the Dockerfile replayed', () => {

@@ -1,7 +1,7 @@
 # Each pod has its own copy of the server. Raise this only if the server keeps no MCP session in memory.
 replicas: 1
 
-# Required: the text of the policy. Give it with --set-file policy=policy.yaml.
+# Required without "servers": the text of the policy. Give it with --set-file policy=policy.yaml.
 policy: ""
 
 # Required: the public keys whose binding signatures count, by a name of your choice.
@@ -12,7 +12,7 @@ trustedKeys: {}
 secretName: ""
 
 # The keys of rowfence.yaml; "resource" and "issuers" are required.
-# The chart sets listen, admin, policy, state, keys, upstream.url and store.url.
+# The chart sets listen, admin, policy, servers, state, keys, upstream.url and store.url.
 settings:
   shutdown_grace_ms: 25000
 
@@ -20,7 +20,7 @@ settings:
 files: {}
 
 server:
-  # Required: where the server listens, on 127.0.0.1.
+  # Required without "servers": where the server listens, on 127.0.0.1.
   port: null
   # A Kubernetes container; "image" is required. The kubelet cannot reach loopback, so its probes must be "exec".
   container:
@@ -29,6 +29,11 @@ server:
       runAsNonRoot: true
       allowPrivilegeEscalation: false
       capabilities: { drop: [ALL] }
+
+# Several servers, in place of "policy" and "server.port". Each is served at /NAME, and takes "port", "policy",
+# "container" (over server.container), and optionally "resource" and "upstream" (its "headers" and "credential").
+# They share the pod's loopback, so each can call the others past the gateway: put together only servers that you trust not to.
+servers: {}
 
 gateway:
   image:

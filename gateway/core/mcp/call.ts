@@ -165,7 +165,7 @@ function mirrorChanges(headers: Headers, method: string, json: Json, { uses, inj
   if (name) headers['mcp-name'] = encodeHeaderValue(name);
   for (const { inject = '' } of injected ? uses.map(({ rule }) => rule) : []) {
     const isMirrored = headers['mcp-method'] ?? headers['mcp-name'] ?? headers[`mcp-param-${inject.toLowerCase()}`];
-    if (isMirrored) mirrorArgument(headers, inject, json.get('params', 'arguments', inject)?.scalar);
+    if (isMirrored !== undefined) mirrorArgument(headers, inject, json.get('params', 'arguments', inject)?.scalar);
   }
 }
 

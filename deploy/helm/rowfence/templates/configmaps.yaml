@@ -6,9 +6,15 @@ metadata:
 data:
   rowfence.yaml: |
     {{- include "rowfence.settings" . | nindent 4 }}
+  {{- $written := list "rowfence.yaml" "policy.yaml" }}
+  {{- range $name, $server := .Values.servers }}
+  {{- $written = append $written (printf "%s.policy.yaml" $name) }}
+  {{ $name }}.policy.yaml: {{ quote $server.policy }}
+  {{- else }}
   policy.yaml: {{ quote .Values.policy }}
+  {{- end }}
   {{- range $name, $text := .Values.files }}
-  {{- if has $name (list "rowfence.yaml" "policy.yaml") }}
+  {{- if has $name $written }}
     {{- fail (printf "files: the chart writes %s itself, so take it out" $name) }}
   {{- end }}
   {{- if regexMatch `"d"\s*:|PRIVATE KEY-----` $text }}

@@ -1,5 +1,6 @@
 {{- /* How long a stopping pod goes on accepting calls, while Services take it off their lists. */ -}}
 {{- $linger := 5 -}}
+{{- $servers := include "rowfence.servers" . | fromJson -}}
 {{- range list "containers" "initContainers" "hostNetwork" "terminationGracePeriodSeconds" }}
   {{- if hasKey $.Values.pod.spec . }}{{ fail (printf "pod.spec.%s is set by the chart: take it out" .) }}{{ end }}
 {{- end -}}
@@ -29,7 +30,9 @@ spec:
       terminationGracePeriodSeconds: {{ add $linger (div (int .Values.settings.shutdown_grace_ms) 1000) 10 }}
       # Listed here, the server starts before the gateway and is stopped only after the gateway has drained.
       initContainers:
-        - {{ merge (dict "name" "server" "restartPolicy" "Always") .Values.server.container | toYaml | nindent 10 | trim }}
+        {{- range $name, $server := $servers }}
+        - {{ merge (dict "name" $name "restartPolicy" "Always") $server.container | toYaml | nindent 10 | trim }}
+        {{- end }}
       containers:
         - name: rowfence
           image: {{ printf "%s:%s" .Values.gateway.image.repository (.Values.gateway.image.tag | default .Chart.AppVersion) | quote }}
@@ -46,7 +49,7 @@ spec:
                 secretKeyRef: { name: {{ quote .Values.secretName }}, key: database-url }
             {{- with .Values.gateway.env }}{{ toYaml . | nindent 12 }}{{ end }}
           # The gateway reads every binding before it listens. /readyz knows nothing of the server, so without the
-          # second port a new pod would get calls that its server cannot take yet.
+          # later ports a new pod would get calls that its server cannot take yet.
           startupProbe:
             exec:
               command:
@@ -54,7 +57,9 @@ spec:
                 - -e
                 - "for (const port of process.argv.slice(1)) net.connect(+port, '127.0.0.1', function () { this.destroy() })"
                 - "9484"
-                - {{ int .Values.server.port | quote }}
+                {{- range $servers }}
+                - {{ int .port | quote }}
+                {{- end }}
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 90
