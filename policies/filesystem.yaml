@@ -1,12 +1,13 @@
-# The MCP filesystem server, started once on /data, behind a bridge from stdio to Streamable HTTP. Tested against
-# @modelcontextprotocol/server-filesystem 2026.8.31.
+# The MCP filesystem server, run for each tenant on its own folder: deploy/servers/filesystem.yaml has the settings.
+# It checks every path as well, so it also fences one shared server on /data, behind a bridge to Streamable HTTP.
+# Tested both ways against @modelcontextprotocol/server-filesystem 2026.8.31.
 # Test it with: rowfence policy test policies/filesystem.yaml policies/filesystem.cases.yaml
 #
 # A stream is a folder directly under /data. Callers give absolute paths. The gateway withholds a client's roots, which
 # would replace the server's folder for every tenant: never set `mcp.roots: allow` here.
 #
 # What it cannot fence:
-# - Links. The server follows one from /data/alpha to /data/beta. No tool makes links, so let nothing else make them.
+# - Links, where the server is shared. It follows one from /data/alpha to /data/beta. No tool makes links, so let nothing else make them.
 # - Disk space and load.
 #
 # It refuses to write JSON that has a `path` key with any value but an own path, since arguments are read to any depth.

@@ -5,8 +5,9 @@ import { Rulebook } from '../core/policy/rulebook.ts';
 import { compileUriTemplate, type UriTemplate } from '../core/policy/uri-template.ts';
 import type { LookupFile } from './fence-schema.ts';
 import { listOf } from './fields.ts';
+import { InputError } from './input-error.ts';
 import { type PolicyFile, policySchema, type RuleFile } from './policy-schema.ts';
-import type { ServerSettings } from './settings.ts';
+import { isolates, type ServerSettings } from './settings.ts';
 import { openYamlFile, type YamlFile } from './yaml-file.ts';
 
 /** Reads and compiles a policy. It needs no keys, store or environment. */
@@ -21,8 +22,15 @@ export const NO_POLICY = compilePolicy({
 });
 
 /** The policy that the settings name, ready to judge calls. */
-export function loadRulebook({ policy, limits, forwardHeaders }: ServerSettings): Rulebook {
-  return new Rulebook(loadPolicy(policy), limits.depth, forwardHeaders);
+export function loadRulebook({ policy: file, upstream, limits, forwardHeaders }: ServerSettings): Rulebook {
+  const policy = loadPolicy(file);
+  if (policy.isolated && !isolates(upstream)) {
+    throw new InputError(
+      `${file}: it says "isolated: true", but all tenants would share the upstream's data. ` +
+        'Put {name} in "upstream.command" or "upstream.env", or add "upstream.credential".',
+    );
+  }
+  return new Rulebook(policy, limits.depth, forwardHeaders);
 }
 
 /** Applies every default. The validator has already compiled each route and template once, so none fails here. */
@@ -34,6 +42,7 @@ export function compilePolicy({ data: written, bytes }: Omit<YamlFile<PolicyFile
     hash: createHash('sha256').update(bytes).digest('hex'),
     classes: written.classes,
     guest: written.guest,
+    isolated: written.isolated,
     watch: [...new Set(written.watch)].map(compileWatchEntry),
     slice: compileSlice(written.slice),
     mcpPath: written.mcp.path,

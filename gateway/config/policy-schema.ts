@@ -133,6 +133,10 @@ export const policySchema = z
     version: z.literal(1),
     classes: z.array(scopeToken).min(1).describe('The kinds of data. Each is an OAuth scope.'),
     guest: z.string().optional().describe('The class of the least-privilege token.'),
+    isolated: z
+      .boolean()
+      .default(false)
+      .describe('It relies on a process or a credential for each tenant, and loads only under settings that give one.'),
     watch: watchList.default(DEFAULT_WATCH).describe('The keys that hold streams. A list here replaces the default.'),
     slice: slice.optional(),
     mcp: z

@@ -86,6 +86,12 @@ export function upstreamName(upstream: UpstreamSettings): string {
   return 'url' in upstream ? upstream.url : String(upstream.command[0]);
 }
 
+/** Whether each tenant gets a process that is told its name, or a credential of its own. */
+export function isolates(upstream: UpstreamSettings): boolean {
+  const texts = 'url' in upstream ? [] : [...upstream.command, ...Object.values(upstream.env)];
+  return upstream.credential !== undefined || texts.some((text) => /\{names?\}/.test(text));
+}
+
 /** The issuer that `local: true` stands for, in tokens and in bindings. */
 export const LOCAL_ISSUER = 'local';
 

@@ -8,6 +8,8 @@ export interface Policy {
   readonly hash: string;
   readonly classes: readonly string[];
   readonly guest: string | undefined;
+  /** It relies on a process or a credential for each tenant. */
+  readonly isolated: boolean;
   /** The policy-wide watched keys. Each rule's `watch` already includes them. */
   readonly watch: readonly Watch[];
   readonly slice: SliceSpelling;

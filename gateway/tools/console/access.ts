@@ -6,6 +6,7 @@ import { Slice } from '../../core/access/slice.ts';
 import { FieldError, toChange } from '../../store/bindings/enrolment.ts';
 import { historyOf, isInForce, latestRows } from '../../store/bindings/read-rows.ts';
 import { type Change, KINDS, type Row } from '../../store/bindings/row.ts';
+import { shellWord } from '../shell-word.ts';
 import type { Answers, GrantPath, Holder, Listed, Reach, Reacher, StoreRow } from './api.ts';
 import { parseInput, Refusal } from './guard.ts';
 import { grantsOf, type Snapshot } from './store-view.ts';
@@ -106,9 +107,4 @@ function commandFor({ kind, issuer, subject, tenant, streams, expires, redirect_
   ];
   const words = flags.flatMap(([flag, value]) => (value === undefined ? [] : `--${flag} ${shellWord(value)}`));
   return ['rowfence identity enroll', '--actor "$(whoami)"', ...words].join(' \\\n  ');
-}
-
-/** One word of a POSIX shell. A leading `=` is quoted for zsh, which expands it. */
-function shellWord(text: string): string {
-  return /^[\w/][\w@%+=:,./-]*$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 }

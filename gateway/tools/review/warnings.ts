@@ -36,7 +36,7 @@ function* policyWarnings(policy: Policy, file: PolicyFile): Iterable<Warning> {
     const reviewed = { rule, written, routes: routesOf(rule, policy), policy, serverIsBlind, nouns };
     for (const [path, message] of ruleWarnings(reviewed)) yield [[section, rule.name, ...path], message];
   }
-  for (const { template, rule } of policy.resources) {
+  for (const { template, rule } of policy.isolated ? [] : policy.resources) {
     yield* uncheckedWarnings(template.variables, rule, ['resources', rule.name]);
   }
   for (const [index, { route, access }] of policy.passthrough.entries()) {
@@ -53,9 +53,9 @@ function* ruleWarnings(reviewed: Reviewed): Iterable<Warning> {
   yield* ignoreWarnings(rule);
   yield* watchWarnings(reviewed);
   yield* writeWarnings(reviewed);
-  yield* listWarnings(reviewed);
+  if (!policy.isolated) yield* listWarnings(reviewed);
   if (rule.slice.pattern?.source !== policy.slice.pattern?.source) yield* patternWarnings(rule.slice);
-  yield* uncheckedWarnings(new Set(routes.flatMap(parametersOf)), rule, ['routes']);
+  if (!policy.isolated) yield* uncheckedWarnings(new Set(routes.flatMap(parametersOf)), rule, ['routes']);
 }
 
 /** Places that are ignored whole for one reason share a warning. */

@@ -21,7 +21,7 @@ export function* policyWatchWarnings({ watch }: Policy, serverIsBlind: boolean):
 }
 
 /** What a rule inherits is said once, for the policy. */
-export function* watchWarnings({ rule, written }: Reviewed): Iterable<Warning> {
+export function* watchWarnings({ rule, written, policy }: Reviewed): Iterable<Warning> {
   const own = (written.watch ?? []).map((entry) => (typeof entry === 'string' ? entry : entry.key));
   const entries = rule.watch.filter(({ key }) => own.includes(key));
   yield* entryWarnings(entries, rule.inject);
@@ -29,6 +29,7 @@ export function* watchWarnings({ rule, written }: Reviewed): Iterable<Warning> {
     yield [['watch_names'], `${neverMatches(key)}: write ${quote(stepsIn(key).at(-1) ?? key)}`];
   }
   if (rule.watch.length + rule.watchNames.length + rule.require.length > 0 || fencesRows(rule)) return;
+  if (policy.isolated && rule.rows === 'upstream') return;
   yield rule.rows === 'arguments'
     ? [[], 'no key is watched, so no call can name a stream and all are denied: add "owner", "require" or "watch"']
     : [[], 'no key is watched, so nothing checks whose rows it returns: add "each", "owner", "require" or "watch"'];

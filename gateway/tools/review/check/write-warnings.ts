@@ -19,6 +19,7 @@ export function* writeWarnings(reviewed: Reviewed): Iterable<Warning> {
     const cure = 'consider a class of its own';
     yield [['classes'], `a guest token is enough to ${rule.needs}, where its binding allows: ${cure}`];
   }
+  if (policy.isolated) return;
   if (rule.rows === 'upstream' && rule.owner.every(({ optional }) => optional)) {
     const cure = 'unless the server keeps tenants apart, add "owner" or "require"';
     yield [

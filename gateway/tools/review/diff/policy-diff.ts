@@ -58,6 +58,11 @@ function compareGeneral(before: Policy, after: Policy): Finding[] {
         ? widens("a client's roots now reach the server, and can point it at another tenant's folder")
         : narrows("a client's roots no longer reach the server"),
     ],
+    isolated: (_, { isolated }) => [
+      isolated
+        ? narrows('it now loads only where each tenant has a process or a credential of its own')
+        : widens('it now also loads in front of a server that all tenants share'),
+    ],
     guest: (_, { guest }) => [
       guest === undefined
         ? neutral('no class marks a guest any more')

@@ -18,35 +18,60 @@ const HEAD = [
   'classes: []',
 ];
 
+/** The one class of a draft that is ready to use. */
+export const DRAFT_CLASS = 'tools';
+
+const ISOLATED_HEAD = [
+  '# A draft for a server that runs once for each tenant. It allows all that the server offers: delete the entries',
+  '# that nobody should reach, above all any that runs code, fetches a URL or reads beyond its own folder.',
+  'version: 1',
+  'isolated: true # it loads only while the settings give each tenant a process or a credential',
+  `classes: [${DRAFT_CLASS}] # the OAuth scope that a token needs`,
+  "watch: [] # a tenant's own data, in which no key names a stream",
+];
+
 /** A policy's text, with an entry for each `wanted` offer and no class chosen. A look-up may use any of `offers`. */
 export function draftPolicy(offers: readonly Offer[], wanted: readonly Offer[], mcpPath = DEFAULT_MCP_PATH): string {
   const suggest = suggester(offers);
-  const lines = mcpPath === DEFAULT_MCP_PATH ? HEAD : [...HEAD, `mcp: { path: ${scalar(mcpPath)} }`];
+  return textOf(HEAD, mcpPath, wanted, (offer) => entryLines(offer, '', [...watchHints(offer), ...suggest(offer)]));
+}
+
+/** The same where tenants share no process. No row needs fencing, so it is ready to use. */
+export function draftIsolated(offers: readonly Offer[]): string {
+  return textOf(ISOLATED_HEAD, DEFAULT_MCP_PATH, offers, (offer) => entryLines(offer, DRAFT_CLASS, []));
+}
+
+function textOf(
+  head: string[],
+  mcpPath: string,
+  wanted: readonly Offer[],
+  linesOf: (offer: Offer) => string[],
+): string {
+  const lines = mcpPath === DEFAULT_MCP_PATH ? head : [...head, `mcp: { path: ${scalar(mcpPath)} }`];
   const sections = (['tool', 'prompt', 'resource'] as const).flatMap((kind) => {
     const byName = new Map(wanted.filter((offer) => offer.kind === kind).map((offer) => [offer.name, offer]));
-    return byName.size === 0
-      ? []
-      : ['', `${kind}s:`, ...[...byName.values()].flatMap((offer) => entryLines(offer, suggest(offer)))];
+    return byName.size === 0 ? [] : ['', `${kind}s:`, ...[...byName.values()].flatMap(linesOf)];
   });
   return [...lines, ...sections].join('\n');
 }
 
-function entryLines(offer: Offer, suggestions: readonly string[]): string[] {
-  const keys = ['classes: []'];
+function entryLines(offer: Offer, className: string, suggestions: readonly string[]): string[] {
+  const keys = [`classes: [${className}]`];
   // When in doubt, ask for more: "probe" calls every read tool, and a reader must not reach one that writes.
   if (!offer.readOnly) keys.push('needs: write # the server does not call it read-only; remove this if it is');
   if (offer.route) keys.push(`routes: [${scalar(offer.route)}]`);
   if (offer.form) keys.push('body: form');
   if (offer.kind !== 'resource') keys.push(...acceptsLines(offer.takes));
-  const suspects = offer.arguments.filter((name) => looksLikeTenant(name) && !DEFAULT_WATCH.includes(foldCase(name)));
-  if (suspects.length > 0) {
-    keys.push("# These arguments look like a tenant's name. Watch the ones that are:");
-    keys.push(`# watch: ${flowList(suspects)}`);
-  }
   keys.push(...suggestions);
   const summary = offer.description?.trim().replace(/\s+/g, ' ').slice(0, LONGEST_DESCRIPTION);
   const comment = summary ? [`  # ${printable(summary)}`] : [];
   return [...comment, `  ${scalar(offer.name)}:`, ...keys.map((line) => `    ${line}`)];
+}
+
+function watchHints(offer: Offer): string[] {
+  const suspects = offer.arguments.filter((name) => looksLikeTenant(name) && !DEFAULT_WATCH.includes(foldCase(name)));
+  if (suspects.length === 0) return [];
+  return ["# These arguments look like a tenant's name. Watch the ones that are:", `# watch: ${flowList(suspects)}`];
 }
 
 function acceptsLines(names: readonly string[]): string[] {
