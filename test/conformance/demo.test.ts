@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { ROOT } from '../support/site.ts';
 
-// A whole demo runs the binary some sixteen times, one after another.
+// A whole demo runs the binary some twenty times, one after another.
 vi.setConfig({ testTimeout: 180_000 });
 
 /** Starts what `npm run demo` runs after its build, in a process group and with a temporary folder of its own. */
@@ -23,10 +23,10 @@ function startDemo(...args) {
     exited: once(child, 'close').then(([status]) => status),
     printed: (text) => vi.waitUntil(() => demo.output.includes(text), { timeout: 170_000 }),
     pressCtrlC: () => process.kill(-child.pid, 'SIGINT'),
-    async expectNothingLeft() {
+    async expectNothingLeft(acts = 2) {
       expect(readdirSync(dir).filter((name) => name.startsWith('rowfence'))).toEqual([]);
       const origins = demo.output.match(/(?<=\()http:[^)]+/g);
-      expect(origins).toHaveLength(2);
+      expect(origins).toHaveLength(2 * acts);
       for (const origin of origins) await expect(fetch(origin)).rejects.toThrow('fetch failed');
     },
   };
@@ -47,7 +47,25 @@ test('the demo runs to its end and leaves nothing behind', async () => {
   expect(demo.output).toContain('team-b calls fleet_show -> beta\n');
   expect(demo.output).toContain('team-a calls fleet_show -> {"error":{"class":"access-denied"');
   expect(demo.output).toContain('with X-Scope-Prefix: betaCo/ -> betaCo/billing\n');
-  expect(demo.output).toContain('All 6 steps turned out as described.');
+
+  const sent = Array.from(demo.output.matchAll(/^ +([\w-]+).* sends (\S+ \S+).* -> (.*)$/gm));
+  const paper = { id: 1, org: 'alpha', title: 'Paper' };
+  const merger = { id: 2, org: 'beta', title: 'Merger' };
+  const toner = { id: 3, org: 'alpha', title: 'Toner' };
+  const denial = { error: { class: 'access-denied', ref: expect.any(String) } };
+  expect(sent.map(([, who, request, answer]) => [who, request, JSON.parse(answer)])).toEqual([
+    ['anyone', 'GET /invoices', [paper, merger]],
+    ['team-a', 'GET /invoices', [paper]],
+    ['team-a', 'PATCH /invoices/2', denial],
+    ['team-a', 'DELETE /invoices/2', denial],
+    ['anyone', 'GET /invoices/2', merger],
+    ['team-a', 'POST /invoices', { ...toner, title: 'Ink' }],
+    ['team-a', 'PATCH /invoices/3', toner],
+    ['team-a', 'DELETE /invoices/1', {}],
+    ['anyone', 'GET /invoices', [merger, toner]],
+  ]);
+  expect(demo.output).toMatch(/cause +owner-not-held/);
+  expect(demo.output).toContain('All 10 steps turned out as described.');
   await demo.expectNothingLeft();
 });
 
@@ -73,15 +91,15 @@ test('with --keep, the printed lines work until Ctrl-C', async () => {
 });
 
 test.each([
-  ['Ctrl-C', (demo) => demo.pressCtrlC()],
-  ['a signal that the gateway does not get', (demo) => demo.child.kill('SIGTERM')],
-])('%s in the middle of a step leaves nothing behind', async (_how, interrupt) => {
+  ['Ctrl-C', 1, '1. Two tenants', (demo) => demo.pressCtrlC()],
+  ['a signal that the gateway does not get', 2, '8. Behind the gateway', (demo) => demo.child.kill('SIGTERM')],
+])('%s in the middle of act %i leaves nothing behind', async (_how, act, title, interrupt) => {
   const demo = startDemo(MAIN);
-  await demo.printed('1. Two tenants');
+  await demo.printed(title);
   interrupt(demo);
   expect(await demo.exited).toBe(130);
   expect(demo.output).toContain('Interrupted.');
-  await demo.expectNothingLeft();
+  await demo.expectNothingLeft(act);
 });
 
 test('the demo fails when a step turns out otherwise', async () => {
@@ -91,5 +109,20 @@ test('the demo fails when a step turns out otherwise', async () => {
   const demo = startDemo('--import', `data:text/javascript,${encodeURIComponent(sabotage)}`, MAIN);
   expect(await demo.exited).toBe(1);
   expect(demo.output).toContain('The demo failed: expected the rows of alpha');
+  await demo.expectNothingLeft(1);
+});
+
+test('the demo fails when a write that was denied changes the row all the same', async () => {
+  // The first request for invoices goes to json-server itself. Each PATCH is repeated there.
+  const sabotage = `const { fetch } = globalThis;
+    let server;
+    globalThis.fetch = async (url, init) => {
+      if (url.pathname === '/invoices') server ??= url.origin;
+      if (init?.method === 'PATCH') await fetch(server + url.pathname, init);
+      return fetch(url, init);
+    };`;
+  const demo = startDemo('--import', `data:text/javascript,${encodeURIComponent(sabotage)}`, MAIN);
+  expect(await demo.exited).toBe(1);
+  expect(demo.output).toContain('The demo failed: expected {"id":2,"org":"beta","title":"Merger"}');
   await demo.expectNothingLeft();
 });
