@@ -71,14 +71,21 @@ export interface CredentialSettings {
   /** In lower case. */
   readonly header: string;
   readonly template: string;
-  readonly source:
-    | { readonly file: string }
-    | {
-        readonly tokenUrl: string;
-        readonly clientId: string;
-        readonly clientSecret: string;
-        readonly audience: string;
-      };
+  readonly source: SecretFileSettings | TokenExchangeSettings;
+}
+
+export interface SecretFileSettings {
+  /** No name leads out of it. */
+  readonly folder: string;
+  /** A path within the folder, with `{name}` still to be filled in. */
+  readonly file: string;
+}
+
+export interface TokenExchangeSettings {
+  readonly tokenUrl: string;
+  readonly clientId: string;
+  readonly clientSecret: string;
+  readonly audience: string;
 }
 
 /** What a message calls the upstream. A command's arguments may hold secrets. */

@@ -13,6 +13,8 @@ const SMALL_SLICE = 16;
 export interface Identity {
   /** Absent where no token is asked for. */
   readonly caller?: Pick<Caller, 'issuer' | 'subject' | 'sub' | 'actor' | 'expiresAt'>;
+  /** The bearer token as it came, for a token exchange. */
+  readonly token?: string | undefined;
   /** Consults the store anew. */
   principal(): Promise<Principal | Denial>;
 }
@@ -36,7 +38,7 @@ export class Principals {
 
   constructor(private readonly store: GrantSource) {}
 
-  identify(caller: Caller, scopes: readonly string[], policy: Policy): Identity {
+  identify(caller: Caller, scopes: readonly string[], policy: Policy, token?: string): Identity {
     let unscoped = this.#unscoped.get(policy);
     if (!unscoped) {
       unscoped = new WeakMap();
@@ -54,6 +56,6 @@ export class Principals {
       }
       return principal;
     };
-    return { caller, principal };
+    return { caller, token, principal };
   }
 }

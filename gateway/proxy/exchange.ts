@@ -9,7 +9,7 @@ import type { Identity } from '../identity/principals.ts';
 import { HeldBody } from './budget.ts';
 import type { Recorded } from './denial/denier.ts';
 import { accountOf, type FrontEnd, type Outcome } from './front-end.ts';
-import type { Parts } from './parts.ts';
+import type { Parts, Sending } from './parts.ts';
 import { relayUnread } from './passthrough.ts';
 import { abortSoon, relayBytes, relayEvents } from './streams.ts';
 
@@ -19,7 +19,7 @@ import { abortSoon, relayBytes, relayEvents } from './streams.ts';
  * with `core/answer/refusal.ts`, so this never rejects.
  */
 export async function exchange(parts: Parts, front: FrontEnd): Promise<Outcome> {
-  const { transport, batch, denier, observer, limits } = parts;
+  const { transport, secrets, batch, denier, observer, limits } = parts;
   let identity: Identity | undefined;
   let call: Call | undefined;
   let principal: Principal | Denial | undefined;
@@ -35,8 +35,12 @@ export async function exchange(parts: Parts, front: FrontEnd): Promise<Outcome> 
     return verdict;
   }
 
+  async function send(permit: Permit, caller: Identity): Promise<Sending> {
+    return front.lifetime.owns(transport.send(permit, secrets && (await secrets.for(permit, caller))));
+  }
+
   async function lookUp(check: OwnerCheck, caller: Identity): Promise<Next> {
-    const sending = front.lifetime.owns(transport.send(check.lookup));
+    const sending = await send(check.lookup, caller);
     const answer = await sending.answer();
     const lease = front.lifetime.lease(check.lookup.principal);
     const next = await check.judge(
@@ -51,8 +55,9 @@ export async function exchange(parts: Parts, front: FrontEnd): Promise<Outcome> 
   async function carry(permit: Permit, caller: Identity): Promise<void> {
     const identifyAgain = async () => confirm(permit, await caller.principal());
     const relay = { front, permit, identifyAgain, record, limits, expiresAt: caller.caller?.expiresAt ?? Infinity };
-    const sending = front.lifetime.owns(transport.send(permit));
+    let sending: Sending | undefined;
     try {
+      sending = await send(permit, caller);
       // Whatever comes in parts is judged part by part, each for the caller as it is then, until the token expires.
       if (permit.passthrough) return await relayUnread(relay, sending);
       const answer = await sending.answer();
@@ -72,7 +77,7 @@ export async function exchange(parts: Parts, front: FrontEnd): Promise<Outcome> 
         judgedFor = now;
       }
     } finally {
-      permit.close?.(sending.wasSent);
+      permit.close?.(sending?.wasSent ?? false);
     }
   }
 

@@ -10,6 +10,7 @@ import {
 import type { Checked } from '../core/answer/checked.ts';
 import type { Answer } from '../core/answer/judge.ts';
 import type { Permit } from '../core/permit.ts';
+import { openSecrets, type Secrets } from '../identity/secrets.ts';
 import type { Ledger } from '../store/ledger/ledger.ts';
 import { openLedger } from '../store/ledger/open-ledger.ts';
 import { Batch } from './batch.ts';
@@ -20,7 +21,8 @@ import { openTransport } from './transport/open.ts';
 
 /** Carries a permit's request to the upstream. */
 export interface Transport {
-  send(permit: Permit): Sending;
+  /** An upstream with a `credential` refuses a request that comes without its `secret`. */
+  send(permit: Permit, secret?: string): Sending;
 }
 
 export interface OpenTransport extends Transport {
@@ -53,6 +55,7 @@ export interface Observer {
 export interface Parts {
   readonly limits: Limits;
   readonly transport: Transport;
+  readonly secrets: Secrets | undefined;
   readonly denier: Denier;
   readonly batch: Batch;
   readonly budget: BufferBudget;
@@ -83,7 +86,8 @@ export async function openShared(settings: Settings, report: Report): Promise<Sh
 export function serverParts(shared: Shared, settings: ServerSettings, observer = UNOBSERVED) {
   const { limits, batch, budget, report } = shared;
   const denier = denierOf(shared, settings, observer);
-  return { limits, batch, budget, observer, denier, transport: openTransport(settings, report) } satisfies Parts;
+  const transport = openTransport(settings, report);
+  return { limits, batch, budget, observer, denier, transport, secrets: openSecrets(settings) } satisfies Parts;
 }
 
 export function denierOf({ ledger, floor, report }: Shared, server: Server, observer: Observer): Denier {

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { InputError } from '../config/input-error.ts';
 import type { Limits } from '../config/settings.ts';
 import type { Call } from '../core/call.ts';
 import { type Denial, Rejection } from '../core/denial.ts';
@@ -15,6 +16,7 @@ import { BODY_TYPES, routeCall } from '../core/request/route-call.ts';
 import type { Verdict } from '../core/verdict.ts';
 import type { Identity } from '../identity/principals.ts';
 import { Seals } from '../identity/seals.ts';
+import type { Secrets } from '../identity/secrets.ts';
 import { Batch } from '../proxy/batch.ts';
 import { BufferBudget } from '../proxy/budget.ts';
 import { Denier } from '../proxy/denial/denier.ts';
@@ -23,6 +25,10 @@ import type { FrontEnd, Outcome, Outlet } from '../proxy/front-end.ts';
 import { Lifetime } from '../proxy/lifetime.ts';
 import { type Parts, type Sending, type Transport, UNOBSERVED } from '../proxy/parts.ts';
 import { fillRoute } from './fill-route.ts';
+
+const NO_TOKEN_TO_EXCHANGE =
+  'This command cannot call the upstream: "upstream.credential.exchange" trades a caller\'s token, and it has none. ' +
+  'Call through "rowfence serve", or give --config a copy of the settings with "upstream.credential.file".';
 
 /** How a command takes an answer. */
 export interface Listening {
@@ -43,11 +49,12 @@ export interface Exchanged extends Outcome {
 }
 
 /** The parts of a command that only tries calls. Its denials are no caller's, so they are not ledgered or padded. */
-export function trialParts(transport: Transport, limits: Limits): Parts {
+export function trialParts(transport: Transport, limits: Limits, secrets?: Secrets): Parts {
   const report = (_message: string, fields: object) => console.error(fields);
   const unrecorded = { ledger: { async append() {} }, floor: { async until() {} }, challenge: '', report };
   const denier = new Denier({ ...unrecorded, observer: UNOBSERVED });
-  return { limits, transport, denier, observer: UNOBSERVED, batch: new Batch(), budget: new BufferBudget(Infinity) };
+  const budget = new BufferBudget(Infinity);
+  return { limits, transport, secrets, denier, observer: UNOBSERVED, batch: new Batch(), budget };
 }
 
 /** The front end of the operator's commands. Their requests take the way that they would take in `serve`. */
@@ -62,6 +69,7 @@ export class LocalGateway {
     principal: Identity['principal'],
     mcp?: McpMemory,
   ) {
+    if (parts.secrets?.needToken) throw new InputError(NO_TOKEN_TO_EXCHANGE);
     // No issuer is empty, so no token's seals are the operator's.
     const caller = { issuer: '', subject: 'operator', sub: undefined, actor: undefined, expiresAt: Infinity };
     this.#identity = { caller, principal };
@@ -104,9 +112,9 @@ export class LocalGateway {
     let permit: Permit | undefined;
     let sending: Sending | undefined;
     const lookups: Permit[] = [];
-    const send = (given: Permit) => {
-      if (given.isLookup && lookups.push(given)) return this.parts.transport.send(given);
-      [permit, sending] = [given, this.parts.transport.send(given)];
+    const send = (given: Permit, secret?: string) => {
+      if (given.isLookup && lookups.push(given)) return this.parts.transport.send(given, secret);
+      [permit, sending] = [given, this.parts.transport.send(given, secret)];
       return sending;
     };
     signal?.addEventListener('abort', stop);

@@ -89,9 +89,10 @@ export class HttpFrontEnd implements FrontEnd {
       this.#destination = destinationOf(this.rulebook, site, mcp, { method, path, headers, isWebSocket });
       if (this.#destination.isOpen) return NO_TOKEN;
       if (authorization.slice(0, 7).toLowerCase() !== 'bearer ') throw new Denial('token-missing');
-      const caller = allowed(await tokens.verify(authorization.slice(7).trim(), settings.resource));
+      const token = authorization.slice(7).trim();
+      const caller = allowed(await tokens.verify(token, settings.resource));
       if (caller instanceof KeysUnavailable) throw new Rejection(503, 'Tokens cannot be checked just now.');
-      return principals.identify(caller, readScopes(this.headers), this.rulebook.policy);
+      return principals.identify(caller, readScopes(this.headers), this.rulebook.policy, token);
     } catch (thrown) {
       if (thrown instanceof Denial) await this.#body.discard();
       throw thrown;

@@ -1,7 +1,8 @@
 import type { Duplex } from 'node:stream';
 import { buildConnector, Pool } from 'undici';
-import type { Limits, UrlUpstream } from '../../config/settings.ts';
+import type { Limits, UpstreamSettings, UrlUpstream } from '../../config/settings.ts';
 import { readTlsFiles } from '../../config/tls-files.ts';
+import { type SecretHeader, withSecret } from '../../core/credential.ts';
 import type { Headers } from '../../core/headers.ts';
 import { headersToSend, type Permit } from '../../core/permit.ts';
 import type { OpenTransport, Sending } from '../parts.ts';
@@ -13,13 +14,15 @@ const IDLE_CONNECTION_MS = 1500;
 /** The pooled connections to the tool server. */
 export class HttpTransport implements OpenTransport {
   readonly #credentials: Headers;
+  readonly #secretHeader: SecretHeader | undefined;
   readonly #pool: Pool;
 
   constructor(
-    upstream: UrlUpstream,
+    upstream: UrlUpstream & UpstreamSettings,
     private readonly limits: Limits,
   ) {
     this.#credentials = upstream.headers;
+    this.#secretHeader = upstream.credential;
     const connect = buildConnector(readTlsFiles(upstream.tls, 'upstream.tls'));
     this.#pool = new Pool(upstream.url, {
       connect: (options, done) =>
@@ -35,12 +38,15 @@ export class HttpTransport implements OpenTransport {
   }
 
   /** Sends a request once. Even a GET is never retried, since it may be a tool's call. */
-  send(permit: Permit): Sending {
+  send(permit: Permit, secret?: string): Sending {
     const { method, path, body, upgrade } = permit.request;
     // Bytes that nobody reads are not decoded, and their connection is not used again.
     const isUnread = permit.passthrough !== undefined;
-    const headers = headersToSend(permit, this.#credentials);
+    const place = this.#secretHeader;
+    const others = headersToSend(permit, this.#credentials);
+    const headers = place ? withSecret(others, permit, place, secret) : others;
     const call = new UpstreamCall(this.limits.upstreamTimeoutMs, isUnread);
+    if (place) withholdHeader(call, place.header);
     this.#pool.dispatch(
       { method, path, headers, body, upgrade, idempotent: false, reset: isUnread || undefined },
       call,
@@ -51,6 +57,18 @@ export class HttpTransport implements OpenTransport {
   close(): Promise<void> {
     return this.#pool.destroy();
   }
+}
+
+/** `forward_headers` cross both ways, and some servers repeat a request's headers in their answer. */
+function withholdHeader(call: Sending, name: string): void {
+  const answer = call.answer.bind(call);
+  call.answer = async () => {
+    const {
+      headers: { [name]: _, ...headers },
+      ...rest
+    } = await answer();
+    return { ...rest, headers };
+  };
 }
 
 /** undici drops a connection on a `100 Continue` that it did not ask for, but passes over a 102. */

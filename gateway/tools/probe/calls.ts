@@ -36,7 +36,7 @@ export interface Called {
 /** Keeps what the upstream said to each permit, so that an answer can be examined though the gateway refused it. */
 export class Tap implements OpenTransport {
   readonly #heard = new WeakMap<Permit, { readonly body: HeldBody; readonly isStream: boolean }>();
-
+  readonly #secrets = new Set<string>();
   readonly #transport: OpenTransport;
 
   constructor(readonly settings: ServerSettings) {
@@ -47,8 +47,9 @@ export class Tap implements OpenTransport {
     return this.#transport.close();
   }
 
-  send(permit: Permit): Sending {
-    const sending = this.#transport.send(permit);
+  send(permit: Permit, secret?: string): Sending {
+    if (secret) this.#secrets.add(secret);
+    const sending = this.#transport.send(permit, secret);
     const answer = sending.answer.bind(sending);
     sending.answer = async () => {
       const { body: source, ...head } = await answer();
@@ -59,6 +60,13 @@ export class Tap implements OpenTransport {
       return { ...head, body };
     };
     return sending;
+  }
+
+  /** The start of an upstream's error text, on one line. Some servers quote the secret that they refuse. */
+  excerpt(text: string): string {
+    const longestFirst = [...this.#secrets].sort((one, other) => other.length - one.length);
+    const shown = longestFirst.reduce((rest, secret) => rest.replaceAll(secret, '[secret]'), text);
+    return shown.trim().slice(0, 200).replace(/\s+/g, ' ');
   }
 
   /** The body, or the data of each event. */
@@ -91,14 +99,15 @@ export async function callRoute(
   const exchanged = await gateway.send(routeRequest(route, rule, values), { signal });
   const { refusal, status, permit } = exchanged;
   if (refusal instanceof Rejection) throw refusal;
-  const error = status < 300 ? undefined : `the upstream answered ${status} ${excerpt(tap.textsOf(permit).join(' '))}`;
+  const error =
+    status < 300 ? undefined : `the upstream answered ${status} ${tap.excerpt(tap.textsOf(permit).join(' '))}`;
   return { exchanged, surface: 'body', failure: refusal instanceof Denial ? refusal : error?.trim() };
 }
 
 /** The same over MCP. `listed` is the server's own entry for the tool. */
 export async function callTool(
   settings: ServerSettings,
-  { stream, gateway }: Prober,
+  { stream, gateway, tap }: Prober,
   rule: Rule,
   listed: Json | undefined,
   given: Json,
@@ -107,7 +116,7 @@ export async function callTool(
   const values = filledIn(rule, stream, given, listed.get('inputSchema'));
   const params = Json.of({ name: rule.name }).with(['arguments'], Json.object(values));
   return McpClient.checked(settings, gateway, (client) => client.request('tools/call', params)).then(
-    (exchanged): Called => ({ exchanged, surface: 'message', failure: errorIn(exchanged.json) }),
+    (exchanged): Called => ({ exchanged, surface: 'message', failure: errorIn(exchanged.json, tap) }),
     (thrown): Called => {
       if (!(thrown instanceof McpFailure)) throw thrown;
       return { exchanged: thrown.reply, surface: 'message', failure: thrown.denial ?? thrown.message };
@@ -126,15 +135,10 @@ function filledIn(rule: Rule, stream: string, given: Json, schema: Json | undefi
   throw new InputError(`it needs ${missing.map(quote).join(', ')}: give a value in the --arguments file`);
 }
 
-function errorIn(message: Json): string | undefined {
+function errorIn(message: Json, tap: Tap): string | undefined {
   const result = message.get('result');
   if (result?.get('resultType')?.string === 'input_required') return 'the tool asked for more input';
   if (result && result.get('isError')?.raw !== 'true') return undefined;
   const text = message.get('error', 'message') ?? result?.get('content')?.items[0]?.get('text');
-  return `the tool answered with an error: ${excerpt(text?.string ?? '')}`;
-}
-
-/** The start of an upstream's error text, on one line. */
-function excerpt(text: string): string {
-  return text.trim().slice(0, 200).replace(/\s+/g, ' ');
+  return `the tool answered with an error: ${tap.excerpt(text?.string ?? '')}`;
 }

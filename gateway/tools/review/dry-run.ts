@@ -7,6 +7,7 @@ import { Json } from '../../core/json.ts';
 import { imaginedCall } from '../../core/operator.ts';
 import type { Permit } from '../../core/permit.ts';
 import type { Rulebook } from '../../core/policy/rulebook.ts';
+import type { Secrets } from '../../identity/secrets.ts';
 import { STOPPED } from '../../proxy/lifetime.ts';
 import type { Sending, Transport } from '../../proxy/parts.ts';
 import { LocalGateway, trialParts } from '../local.ts';
@@ -20,12 +21,15 @@ export interface DryRun {
   readonly payload?: string | undefined;
   /** Where look-ups go. Without it, they find nothing. */
   readonly lookups?: Transport;
+  /** Without them, the upstream's `credential` is not judged. */
+  readonly secrets?: Secrets | undefined;
 }
 
 /** Takes a tool's call through the exchange, and sends it nowhere. */
-export async function dryRun({ rulebook, principal, tool, given, payload, lookups = answering(new Map()) }: DryRun) {
-  const send = (permit: Permit) => (permit.isLookup ? lookups.send(permit) : canned(payload));
-  const gateway = new LocalGateway(trialParts({ send }, DEFAULT_LIMITS), rulebook, async () => principal);
+export async function dryRun(run: DryRun) {
+  const { rulebook, principal, tool, given, payload, lookups = answering(new Map()), secrets } = run;
+  const send = (permit: Permit, secret?: string) => (permit.isLookup ? lookups.send(permit, secret) : canned(payload));
+  const gateway = new LocalGateway(trialParts({ send }, DEFAULT_LIMITS, secrets), rulebook, async () => principal);
   const exchanged = await gateway.run(() => imaginedCall(rulebook, tool, given), {});
   const { refusal } = exchanged;
   if (refusal instanceof Rejection)

@@ -7,6 +7,7 @@ import type { Permit } from '../../../core/permit.ts';
 import type { Rule } from '../../../core/policy/policy.ts';
 import type { Route } from '../../../core/policy/route.ts';
 import type { Verdict } from '../../../core/verdict.ts';
+import { openSecrets } from '../../../identity/secrets.ts';
 import { openTransport } from '../../../proxy/transport/open.ts';
 import { type Exchanged, LocalGateway, routeRequest, trialParts } from '../../local.ts';
 import { McpClient, McpFailure } from '../../mcp/client.ts';
@@ -43,7 +44,8 @@ export async function tryCall(session: Session, input: unknown): Promise<CallRes
   if (!given.isObject) throw new Refusal(400, 'Write the arguments as a JSON object, such as {"slug": "alpha"}.');
 
   const transport = openTransport(settings);
-  const gateway = new LocalGateway(trialParts(transport, settings.limits), rulebook, async () => principal);
+  const parts = trialParts(transport, settings.limits, openSecrets(settings));
+  const gateway = new LocalGateway(parts, rulebook, async () => principal);
   const trying = route ? overRoute(gateway, route, rule, given) : overMcp(session, gateway, rule, given);
   const tried = await trying.catch((refusal): Tried => ({ refusal })).finally(() => transport.close());
   return resultOf(tried, principal);
