@@ -73,7 +73,7 @@ test.each([
 });
 
 test('a public route is denied too, rather than sent without its empty slice', () => {
-  const permit = { ...permitOf([], 'read', 'x-api-key'), passthrough: [{ classes: [], public: true }] };
+  const permit = { ...permitOf([], 'read', 'x-api-key'), passthrough: [{ classes: [], access: 'public' }] };
   expect(() => withSecret({ 'x-api-key': '[]' }, permit, PLACE)).toThrow(
     expect.objectContaining({ cause: 'credential-unusable' }),
   );
