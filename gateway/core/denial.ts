@@ -47,6 +47,17 @@ export const ADVICE = {
   'slice-not-sendable':
     "The caller's slice cannot be written in the form that the upstream reads. " +
     'Narrow it with a scope header, or change the binding or the policy\'s "slice".',
+  'credential-ambiguous':
+    'Each stream has its own secret for the upstream, and the caller holds several, a branch or all. Narrow it to one ' +
+    'stream: with "X-Scope-Stream", or a command\'s "--stream", "--scope" or "--scope-stream".',
+  'credential-missing':
+    'The caller\'s stream has no secret for the upstream. Put it in the file that "upstream.credential.file" names.',
+  'credential-unusable':
+    "The caller's secret for the upstream cannot be read or sent, for the reason in the detail. " +
+    'Fix its file, or "upstream.credential".',
+  'credential-refused':
+    "The provider would not exchange the caller's token for the upstream's. Look in its log, and check that the " +
+    'client in "upstream.credential.exchange" may exchange tokens for that audience.',
   'bad-session':
     'The session id was not issued to this caller by this gateway, so the client was told to start a new session. ' +
     'If it keeps happening, check that all replicas share one seal key.',

@@ -15,6 +15,8 @@ import { explained, issuerOption, subjectOption } from '../identity/flags.ts';
 import { branch, configOption, jsonOption, serverOption, stream, withExample } from '../options.ts';
 import { printable, printJson } from '../output.ts';
 
+const EXCHANGE_UNTRIED = "the provider may still refuse the token exchange: explain has no caller's token to try";
+
 interface ExplainOptions {
   readonly config: string;
   readonly server?: string;
@@ -37,6 +39,8 @@ interface Explanation {
   readonly scopes: readonly string[];
   /** The `owner` look-ups that were made. */
   readonly lookups?: readonly string[];
+  /** What was left untried. */
+  readonly note?: string;
   /** What the upstream would get. */
   readonly headers: Readonly<Record<string, string>>;
   readonly slice: readonly Chain[];
@@ -101,6 +105,7 @@ async function explain(options: ExplainOptions): Promise<Explanation> {
   return {
     ...(denial ? denied(denial) : { decision: 'allow', headers: Object.fromEntries(permit?.decision.headers ?? []) }),
     ...(lookups.length > 0 && { lookups: lookups.map(lookupName) }),
+    ...(!denial && 'tokenUrl' in (settings.upstream.credential?.source ?? {}) && { note: EXCHANGE_UNTRIED }),
     classes: principal.classes,
     scopes,
     slice: chainsOf(principal.slice, grants.binding(issuer, subject)?.grants ?? [], grants.roles),
@@ -108,7 +113,7 @@ async function explain(options: ExplainOptions): Promise<Explanation> {
 }
 
 function describe(explanation: Explanation): string[] {
-  const { decision, cause, detail = {}, advice, lookups, classes, scopes, headers, slice } = explanation;
+  const { decision, cause, detail = {}, advice, note, lookups, classes, scopes, headers, slice } = explanation;
   const fields = (values: object) =>
     Object.entries(values).flatMap(([key, value]) => (value ? `  ${key}: ${value}` : []));
   return [
@@ -116,6 +121,7 @@ function describe(explanation: Explanation): string[] {
     ...fields({
       ...detail,
       advice,
+      note,
       'looked up': lookups?.join(', '),
       classes: classes.join(' '),
       scope: scopes.join(', then '),

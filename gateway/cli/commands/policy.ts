@@ -175,5 +175,5 @@ async function readOffers(flags: ScaffoldFlags, policy: Pick<Policy, 'mcpPath' |
   }
   // Loaded here, so that the commands that only read files start without an HTTP client.
   const { listOffers } = await import('../../tools/review/scaffold/lists.ts');
-  return listOffers(loadServer(flags), mcpPath, new Map([[policy.slice.header, slice]]));
+  return listOffers(loadServer(flags), mcpPath, new Map([[policy.slice.header, slice]]), flags.stream);
 }

@@ -11,7 +11,7 @@ import { openShared, serverParts } from '../../proxy/parts.ts';
 import { openBindingStore } from '../../store/bindings/open-store.ts';
 import { LocalGateway } from '../../tools/local.ts';
 import { StdioBridge } from '../../tools/mcp/stdio.ts';
-import { branch, configOption, serverOption, withExample } from '../options.ts';
+import { branch, configOption, serverOption, stream, withExample } from '../options.ts';
 
 /** Adds `stdio`. */
 export function register(program: Command): void {
@@ -19,14 +19,16 @@ export function register(program: Command): void {
     .command('stdio')
     .description('speak MCP on stdin and stdout as the operator, who has every class and every row')
     .option('--scope <branch>', 'narrow the operator to one branch, such as acmeCo/', branch)
+    .option('--stream <name>', 'narrow the operator to one stream, such as alpha', stream)
     .addOption(configOption())
     .addOption(serverOption())
     .action(stdio);
   withExample(command, 'rowfence stdio --scope acmeCo/');
 }
 
-async function stdio({ scope, ...where }: { config: string; server?: string; scope?: string }): Promise<void> {
-  const settings = loadServer(where);
+async function stdio(flags: { config: string; server?: string; scope?: string; stream?: string }): Promise<void> {
+  const { scope } = flags;
+  const settings = loadServer(flags);
   const rulebook = loadRulebook(settings);
   const mcp = new McpMemory(new Seals(sealSecret(settings), settings.path), settings.limits.upstreamTimeoutMs);
   // The operator reads no binding. A scope needs the store for its role grants.
@@ -36,7 +38,7 @@ async function stdio({ scope, ...where }: { config: string; server?: string; sco
   async function principal() {
     const grants = await store?.current();
     if (grants instanceof Denial) return grants;
-    return operatorPrincipal('stdio', rulebook.policy, scope === undefined ? [] : [scope], grants?.roles);
+    return operatorPrincipal('stdio', rulebook.policy, [scope ?? [], flags.stream ?? []].flat(), grants?.roles);
   }
 
   const bridge = new StdioBridge(new LocalGateway(parts, rulebook, principal, mcp), process.stdout);

@@ -20,7 +20,10 @@ export interface Answer extends AnswerHead {
 }
 
 /** Passed on, the upstream's 401 would send the client off to refresh a token that the upstream never saw. */
-export const UNAUTHORIZED = new UpstreamFailure(502, 'the upstream answered 401: check "upstream.headers"');
+export const UNAUTHORIZED = new UpstreamFailure(
+  502,
+  'the upstream answered 401: check "upstream.headers" or "upstream.credential"',
+);
 
 /** What an answer's status and headers come to, for one principal. */
 interface Reading {

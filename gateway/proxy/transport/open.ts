@@ -5,6 +5,6 @@ import { HttpTransport } from './http.ts';
 
 /** The way to a server's upstream. It makes no connection yet. */
 export function openTransport({ upstream, limits }: ServerSettings, _report?: Report): OpenTransport {
-  if (!('url' in upstream) || upstream.credential) throw new InputError('This upstream is not supported.');
+  if (!('url' in upstream)) throw new InputError('This upstream is not supported.');
   return new HttpTransport(upstream, limits);
 }

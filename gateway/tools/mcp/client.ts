@@ -10,6 +10,7 @@ import { LISTS } from '../../core/mcp/lists.ts';
 import { operatorPrincipal, unfilteredCall } from '../../core/operator.ts';
 import { Rulebook } from '../../core/policy/rulebook.ts';
 import { admit, type Decision, NO_CALL } from '../../core/request/authorize.ts';
+import { openSecrets } from '../../identity/secrets.ts';
 import { openTransport } from '../../proxy/transport/open.ts';
 import { LocalGateway, trialParts } from '../local.ts';
 import { McpSession, messageIn, type Reply, type Send, through } from './session.ts';
@@ -66,11 +67,13 @@ export class McpClient {
     path: string,
     slice: Decision['headers'],
     use: (client: McpClient) => Promise<T>,
+    holder?: Principal,
   ): Promise<T> {
     const transport = openTransport(settings);
     const rulebook = new Rulebook(NO_POLICY, settings.limits.depth);
     const operator = operatorPrincipal('console', NO_POLICY, []);
-    const gateway = new LocalGateway(trialParts(transport, settings.limits), rulebook, async () => operator);
+    const parts = trialParts(transport, settings.limits, openSecrets(settings, holder));
+    const gateway = new LocalGateway(parts, rulebook, async () => operator);
     const send: Send = (request, listening) =>
       gateway.run(() => unfilteredCall(rulebook, { ...request, path }, slice), listening, true);
     return new McpClient(settings, path, send).#during(use).finally(() => transport.close());
@@ -159,7 +162,8 @@ export class McpClient {
 }
 
 function reasonFor(method: string, { upstreamStatus: status, body }: Reply, denial: Denial | undefined): string {
-  if (denial?.cause === 'response-too-large') return `${denial.detail.reason}. ${ADVICE[denial.cause]}`;
+  if (denial?.cause === 'response-too-large' || denial?.cause.startsWith('credential-'))
+    return `${denial.detail.reason}. ${ADVICE[denial.cause]}`;
   if (denial && (status ?? 0) < 400) return denial.detail.reason ?? denial.cause;
   if (status === 200 && body?.length && !messageIn(body)) return 'it sent a message that is not valid JSON';
   const message = denial ? undefined : messageIn(body)?.get('error', 'message')?.string?.slice(0, 300);
@@ -176,5 +180,11 @@ export async function offeredTools(
   principal: Principal,
 ): Promise<Json[]> {
   const { headers } = allowed(admit(rulebook, principal, NO_CALL));
-  return McpClient.unfiltered(settings, rulebook.policy.mcpPath, headers, (client) => client.list('tools/list'));
+  return McpClient.unfiltered(
+    settings,
+    rulebook.policy.mcpPath,
+    headers,
+    (client) => client.list('tools/list'),
+    principal,
+  );
 }

@@ -6,6 +6,7 @@ import { imaginedPrincipal } from '../../core/operator.ts';
 import type { Policy, Rule } from '../../core/policy/policy.ts';
 import type { Route } from '../../core/policy/route.ts';
 import { Rulebook } from '../../core/policy/rulebook.ts';
+import { openSecrets } from '../../identity/secrets.ts';
 import { LocalGateway, trialParts } from '../local.ts';
 import { offeredTools } from '../mcp/client.ts';
 import { argumentsToProbe, type GivenArguments } from './arguments.ts';
@@ -49,7 +50,7 @@ export async function probe(options: ProbeOptions): Promise<Report> {
   const { settings, policy, streams, tools, given, onProgress } = options;
   const rulebook = new Rulebook(policy, settings.limits.depth, settings.forwardHeaders);
   const tap = new Tap(settings);
-  const parts = trialParts(tap, settings.limits);
+  const parts = trialParts(tap, settings.limits, openSecrets(settings));
   const probers = streams.map((stream): Prober => {
     const principal = allowed(imaginedPrincipal(policy, policy.classes, [{ name: stream, capability: 'read' }]));
     return { stream, principal, tap, gateway: new LocalGateway(parts, rulebook, async () => principal) };
