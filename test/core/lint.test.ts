@@ -13,19 +13,19 @@ const FILES = {
   'core/imports-the-store.ts': [`export { newRef } from '../store/ledger/ref.ts';`, 'noRestrictedImports'],
   'proxy/imports-a-tool.ts': [`export { trialParts } from '../tools/local.ts';`, 'noRestrictedImports'],
   'proxy/makes-a-permit.ts': [
-    `import { issuePermit } from './permit.ts';\nexport const make = issuePermit;`,
+    `import { issuePermit } from '../core/permit.ts';\nexport const make = issuePermit;`,
     'noPrivateImports',
   ],
   'tools/makes-a-verdict.ts': [
-    `import { issueVerdict } from './verdict.ts';\nexport const make = issueVerdict;`,
+    `import { issueVerdict } from '../core/verdict.ts';\nexport const make = issueVerdict;`,
     'noPrivateImports',
   ],
   'serve/writes-an-answer.ts': [
-    `import { ownVerdict } from './verdict.ts';\nexport const make = ownVerdict;`,
+    `import { ownVerdict } from '../core/verdict.ts';\nexport const make = ownVerdict;`,
     'noPrivateImports',
   ],
   'proxy/takes-them-all.ts': [
-    `import * as all from './verdict.ts';\nexport const make = all.issueVerdict;`,
+    `import * as all from '../core/verdict.ts';\nexport const make = all.issueVerdict;`,
     'noNamespaceImport',
   ],
 };
