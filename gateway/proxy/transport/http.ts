@@ -6,6 +6,7 @@ import { type SecretHeader, withSecret } from '../../core/credential.ts';
 import type { Headers } from '../../core/headers.ts';
 import { headersToSend, type Permit } from '../../core/permit.ts';
 import type { OpenTransport, Sending } from '../parts.ts';
+import { bodyWithParent, setParent, type TraceParent } from './trace-parent.ts';
 import { UpstreamCall } from './upstream-call.ts';
 
 /** Under the two seconds after which some servers close an idle connection without having said so. */
@@ -38,15 +39,19 @@ export class HttpTransport implements OpenTransport {
   }
 
   /** Sends a request once. Even a GET is never retried, since it may be a tool's call. */
-  send(permit: Permit, secret?: string): Sending {
-    const { method, path, body, upgrade } = permit.request;
+  send(permit: Permit, secret?: string, parent?: TraceParent): Sending {
+    const { method, path, upgrade } = permit.request;
+    const body = parent ? bodyWithParent(permit, parent) : permit.request.body;
     // Bytes that nobody reads are not decoded, and their connection is not used again.
     const isUnread = permit.passthrough !== undefined;
     const place = this.#secretHeader;
     const others = headersToSend(permit, this.#credentials);
+    if (parent) setParent(others, permit, parent);
     const headers = place ? withSecret(others, permit, place, secret) : others;
     const call = new UpstreamCall(this.limits.upstreamTimeoutMs, isUnread);
     if (place) withholdHeader(call, place.header);
+    // Repeated, it would tell the caller whether its call was recorded.
+    if (parent) withholdHeader(call, 'traceparent');
     this.#pool.dispatch(
       { method, path, headers, body, upgrade, idempotent: false, reset: isUnread || undefined },
       call,
@@ -63,11 +68,10 @@ export class HttpTransport implements OpenTransport {
 function withholdHeader(call: Sending, name: string): void {
   const answer = call.answer.bind(call);
   call.answer = async () => {
-    const {
-      headers: { [name]: _, ...headers },
-      ...rest
-    } = await answer();
-    return { ...rest, headers };
+    const given = await answer();
+    if (!(name in given.headers)) return given;
+    const { [name]: _, ...headers } = given.headers;
+    return { ...given, headers };
   };
 }
 
