@@ -1,10 +1,19 @@
 import { createHash } from 'node:crypto';
-import type { AllowedValues, Lookup, Policy, Rule, SliceSpelling, Watch } from '../core/policy/policy.ts';
+import {
+  type AllowedValues,
+  type Lookup,
+  type Policy,
+  type Rule,
+  rulesOf,
+  type SliceSpelling,
+  type Watch,
+} from '../core/policy/policy.ts';
 import { compileRoute, type Route } from '../core/policy/route.ts';
 import { Rulebook } from '../core/policy/rulebook.ts';
 import { compileUriTemplate, type UriTemplate } from '../core/policy/uri-template.ts';
 import type { LookupFile } from './fence-schema.ts';
 import { listOf } from './fields.ts';
+import { InputError, printable } from './input-error.ts';
 import { type PolicyFile, policySchema, type RuleFile } from './policy-schema.ts';
 import type { ServerSettings } from './settings.ts';
 import { openYamlFile, type YamlFile } from './yaml-file.ts';
@@ -21,15 +30,34 @@ export const NO_POLICY = compilePolicy({
 });
 
 /** The policy that the settings name, ready to judge calls. */
-export function loadRulebook({ policy, limits, forwardHeaders }: ServerSettings): Rulebook {
-  return new Rulebook(loadPolicy(policy), limits.depth, forwardHeaders);
+export function loadRulebook(settings: ServerSettings): Rulebook {
+  return rulebookOf(loadPolicy(settings.policy), settings);
+}
+
+/** A policy, as it holds in front of this upstream. */
+export function rulebookOf(
+  policy: Policy,
+  { policy: file, upstream, limits, forwardHeaders }: ServerSettings,
+): Rulebook {
+  const command = 'command' in upstream ? upstream : undefined;
+  const problem = command && needsHttp(policy);
+  if (problem) throw new InputError(printable(`${file}: the upstream is a command, which speaks only MCP. ${problem}`));
+  return new Rulebook(policy, limits.depth, forwardHeaders, command);
+}
+
+/** A tool's `routes` may stay, since the tool can still be called over MCP. */
+function needsHttp(policy: Policy): string | undefined {
+  if (policy.passthrough.length > 0) return 'Take out "passthrough".';
+  const gets = (step: Lookup | undefined): boolean => step !== undefined && ('get' in step.ask || gets(step.next));
+  const rule = rulesOf(policy).find(({ owner }) => owner.some(gets));
+  return rule && `In the "owner" of ${rule.name}, ask a "tool" in place of "get".`;
 }
 
 /** Applies every default. The validator has already compiled each route and template once, so none fails here. */
 export function compilePolicy({ data: written, bytes }: Omit<YamlFile<PolicyFile>, 'lineOf'>): Policy {
-  const rulesOf = (kind: Rule['kind'], section: Record<string, RuleFile>) =>
+  const compileAll = (kind: Rule['kind'], section: Record<string, RuleFile>) =>
     new Map(Object.entries(section).map(([name, rule]) => [name, compileRule(kind, name, rule, written)]));
-  const tools = rulesOf('tool', written.tools);
+  const tools = compileAll('tool', written.tools);
   return {
     hash: createHash('sha256').update(bytes).digest('hex'),
     classes: written.classes,
@@ -41,8 +69,8 @@ export function compilePolicy({ data: written, bytes }: Omit<YamlFile<PolicyFile
     floorMs: written.denial.floor_ms,
     framing: written.denial.framing,
     tools,
-    prompts: rulesOf('prompt', written.prompts),
-    resources: [...rulesOf('resource', written.resources).values()].map((rule) => ({
+    prompts: compileAll('prompt', written.prompts),
+    resources: [...compileAll('resource', written.resources).values()].map((rule) => ({
       template: compileUriTemplate(rule.name) as UriTemplate,
       rule,
     })),

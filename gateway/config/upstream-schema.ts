@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { ALL_NAMES, ONE_NAME, SECRET, SLICE_VARIABLE } from '../core/launch.ts';
 import { credential, credentialSettings } from './credential-schema.ts';
 import { complain, headerName, repeats, TRANSPORT_HEADERS, text, timeout } from './fields.ts';
 import type { UpstreamSettings } from './settings.ts';
@@ -45,8 +46,44 @@ export const upstream = z
     for (const key of Object.keys(others).filter((name) => name in written)) {
       complain(context, [key], key === kind ? 'keep one of "url" and "command"' : `goes with "${kind}": take it out`);
     }
+    if (written.command) checkCommand({ ...written, command: written.command }, context);
   })
   .meta({ if: { required: ['command'] }, else: { required: ['url'] } });
+
+interface CommandFile {
+  readonly command: string[];
+  readonly env?: Record<string, string> | undefined;
+  readonly cwd?: string | undefined;
+  readonly credential?: unknown;
+}
+
+function checkCommand({ command, env = {}, cwd = '', credential }: CommandFile, context: z.RefinementCtx): void {
+  const places = [
+    ...command.map((value, index) => [['command', index], value] as const),
+    ...Object.entries(env).map(([name, value]) => [['env', name], value] as const),
+    [['cwd'], cwd] as const,
+  ];
+  for (const [path, value] of places) {
+    const say = (message: string) => complain(context, path, message);
+    const [key, at] = path;
+    const names = value.match(ALL_NAMES)?.[0];
+    if (value.includes('\0')) say('holds a NUL character: take it out');
+    if (value.includes(SECRET) && key !== 'env') say(`"ps" would show ${SECRET} here to every user: pass it in "env"`);
+    else if (value.includes(SECRET) && !credential) say(`${SECRET} needs "upstream.credential": add it`);
+    if (at === 0 && (!value || names || value.match(ONE_NAME))) say('must name the program, the same for every caller');
+    else if (names && (key !== 'command' || value !== names)) {
+      say(`${names} must be a whole argument: use {name}, or have the program read ${SLICE_VARIABLE}`);
+    }
+    if (at === SLICE_VARIABLE) say('the gateway sets this variable: take it out');
+    if (key === 'env' && /[=\0]/.test(at)) say('is not the name of a variable: write NAME: value');
+  }
+  if (cwd.match(ONE_NAME) && /^[^/].*\//.test(command[0] ?? '')) {
+    complain(context, ['command', 0], `would be looked for in the tenant's own "cwd": write its whole path`);
+  }
+  if (credential && !Object.values(env).some((value) => value.includes(SECRET))) {
+    complain(context, ['credential'], `the command would never get it: write ${SECRET} in a value of "env"`);
+  }
+}
 
 export function upstreamSettings(
   written: z.output<typeof upstream>,

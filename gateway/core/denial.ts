@@ -11,7 +11,8 @@ export const ADVICE = {
     'The subject has no binding in force: it was never enrolled, was revoked or has expired. ' +
     'Grant it streams with "rowfence identity enroll".',
   'binding-changed':
-    'While the upstream was answering, the caller lost all the streams that the call was sent for. It can call again.',
+    'While the upstream was answering, the caller lost all the streams that the call was sent for, or one that ' +
+    'its process was started for. It can call again.',
   'store-unusable':
     'The binding store could not be read or failed verification, so every request is denied. ' +
     'Run "rowfence identity verify", then restore the store or its connection.',
@@ -127,6 +128,7 @@ const CLASSES = {
   400: 'bad-request',
   413: 'request-too-large',
   415: 'unsupported-media-type',
+  429: 'rate-limited',
   503: 'unavailable',
 } as const;
 
@@ -144,7 +146,17 @@ export class Rejection {
     rpcCode?: number,
   ) {
     this.class = CLASSES[status];
-    this.rpcCode = rpcCode ?? (status === 503 ? RPC_CODES.internal : RPC_CODES.invalid);
+    this.rpcCode = rpcCode ?? (status === 503 || status === 429 ? RPC_CODES.internal : RPC_CODES.invalid);
+  }
+}
+
+/** A cap or a rate has been reached. The same request may succeed after `retryAfterSeconds`. */
+export class RateLimited extends Rejection {
+  constructor(
+    message: string,
+    readonly retryAfterSeconds = 1,
+  ) {
+    super(429, message);
   }
 }
 

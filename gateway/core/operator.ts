@@ -8,6 +8,7 @@ import { PLAIN, type Protocol } from './answer/protocol.ts';
 import { askedFor, type Call, callOf } from './call.ts';
 import { allowed } from './denial.ts';
 import type { Json } from './json.ts';
+import type { Launch } from './launch.ts';
 import { afterLookups } from './lookup.ts';
 import { issuePermit, type UpstreamRequest } from './permit.ts';
 import type { Policy } from './policy/policy.ts';
@@ -43,7 +44,12 @@ export function imaginedCall(rulebook: Rulebook, tool: string, given: Json): Cal
 }
 
 /** An MCP request that no policy filters, to learn what a server offers. It is for one who holds every row. */
-export function unfilteredCall(rulebook: Rulebook, request: UpstreamRequest, slice: Decision['headers']): Call {
+export function unfilteredCall(
+  rulebook: Rulebook,
+  request: UpstreamRequest,
+  slice: Decision['headers'],
+  launch?: Launch,
+): Call {
   const protocol = ({ headers }: AnswerHead): Protocol => ({
     ...PLAIN,
     surface: 'message',
@@ -55,7 +61,7 @@ export function unfilteredCall(rulebook: Rulebook, request: UpstreamRequest, sli
       return Checked.opaque(chunks, inspection);
     },
   });
-  const decision = { ...NO_CALL, headers: slice };
+  const decision = { ...NO_CALL, headers: slice, launch: launch && { ...launch, caller: 'operator' } };
   return callOf({}, () => ({
     decide: (principal) => issuePermit({ rulebook, principal, decision, request, protocol }),
   }));

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { InputError } from '../../config/input-error.ts';
 import { loadSettings } from '../../config/settings-file.ts';
 import type { Rulebook } from '../../core/policy/rulebook.ts';
+import { startProblem } from '../../proxy/transport/command/startable.ts';
 import { Gateway } from '../../serve/gateway.ts';
 import { Logs } from '../../serve/logs.ts';
 import { problemText } from '../../serve/service.ts';
@@ -25,6 +26,10 @@ async function check({ config, json }: { config: string; json?: true }): Promise
   await gateway.close();
   const { servers, storeRows: rows } = gateway;
   problems.push(...servers.flatMap(({ policy }) => policy.problem?.message ?? []));
+  for (const { path, upstream } of servers.map(({ settings }) => settings)) {
+    const problem = 'command' in upstream && startProblem(upstream);
+    if (problem) problems.push(printable(`${path ? `${path}: ` : ''}${problem}.`));
+  }
   if (problems.length > 0) throw new InputError(problems.join('\n'));
   const found = servers.map(({ settings: { path }, policy }) => {
     const { hash, tools } = (policy.rulebook as Rulebook).policy;

@@ -4,8 +4,9 @@ import { loadPolicy, NO_POLICY } from '../../config/policy-file.ts';
 import { DEFAULT_MCP_PATH } from '../../config/policy-references.ts';
 import { formatProblem } from '../../config/problems.ts';
 import { loadServer } from '../../config/settings-file.ts';
-import { EVERYTHING } from '../../core/access/names.ts';
+import { EVERYTHING, isName } from '../../core/access/names.ts';
 import { Denial } from '../../core/denial.ts';
+import { Launcher } from '../../core/launch.ts';
 import type { Policy } from '../../core/policy/policy.ts';
 import { spellSlice } from '../../core/request/slice-spelling.ts';
 import type { CaseResult, Outcome } from '../../tools/review/cases.ts';
@@ -173,7 +174,12 @@ async function readOffers(flags: ScaffoldFlags, policy: Pick<Policy, 'mcpPath' |
   if (slice instanceof Denial) {
     throw new InputError(`The policy's "slice" cannot be sent: ${slice.detail.reason}. Name a stream with --stream.`);
   }
+  const settings = loadServer(flags);
+  const launch = 'command' in settings.upstream ? new Launcher(settings.upstream).for([stream]) : undefined;
+  if (launch && stream !== EVERYTHING && !isName(stream))
+    throw new InputError('--stream must be a name, such as acme.');
+  if (launch instanceof Denial) throw new InputError(`${launch.detail.reason}. Name one with --stream.`);
   // Loaded here, so that the commands that only read files start without an HTTP client.
   const { listOffers } = await import('../../tools/review/scaffold/lists.ts');
-  return listOffers(loadServer(flags), mcpPath, new Map([[policy.slice.header, slice]]));
+  return listOffers(settings, mcpPath, new Map([[policy.slice.header, slice]]), launch);
 }

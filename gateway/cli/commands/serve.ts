@@ -1,8 +1,10 @@
 import cluster from 'node:cluster';
 import { type Command, InvalidArgumentError } from 'commander';
+import { InputError } from '../../config/input-error.ts';
 import type { Settings } from '../../config/settings.ts';
 import { loadSettings } from '../../config/settings-file.ts';
 import { listen } from '../../proxy/http/listener.ts';
+import { startProblem } from '../../proxy/transport/command/startable.ts';
 import { createAdminServer } from '../../serve/admin-server.ts';
 import { Gateway } from '../../serve/gateway.ts';
 import { Logs } from '../../serve/logs.ts';
@@ -31,6 +33,11 @@ async function serve({ config, workers }: { config: string; workers: number }): 
   if (cluster.isWorker && workers > 1) return runWorker(logs, stopAsked);
 
   const settings = loadSettings(config);
+  if (workers > 1 && settings.servers.some(({ upstream }) => 'command' in upstream)) {
+    throw new InputError(
+      '--workers above 1 cannot go with "upstream.command": only the worker that started a process can reach it. Leave out --workers.',
+    );
+  }
   let service: Service | undefined;
   process.on('SIGHUP', () => service?.reload());
   service = workers > 1 ? new Workers(workers, settings, logs) : await Gateway.open(settings, logs);
@@ -38,6 +45,10 @@ async function serve({ config, workers }: { config: string; workers: number }): 
   const admin = settings.admin && `http://${await listen(createAdminServer(service), settings.admin, 'admin')}`;
   logs.report('listening', { url, admin });
   warnOfSmallBudget(settings, workers, logs);
+  for (const { path: server, upstream } of settings.servers) {
+    const problem = 'command' in upstream && startProblem(upstream);
+    if (problem) logs.report('a command cannot start', { server, problem });
+  }
   for (const problem of await service.problems()) logs.report('not ready', { problem: problemText(problem) });
 
   await stopAsked;

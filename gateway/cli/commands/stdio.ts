@@ -1,5 +1,6 @@
 import { createInterface } from 'node:readline';
 import type { Command } from 'commander';
+import { InputError } from '../../config/input-error.ts';
 import { sealSecret } from '../../config/keys.ts';
 import { loadRulebook } from '../../config/policy-file.ts';
 import { loadServer } from '../../config/settings-file.ts';
@@ -11,7 +12,7 @@ import { openShared, serverParts } from '../../proxy/parts.ts';
 import { openBindingStore } from '../../store/bindings/open-store.ts';
 import { LocalGateway } from '../../tools/local.ts';
 import { StdioBridge } from '../../tools/mcp/stdio.ts';
-import { branch, configOption, serverOption, withExample } from '../options.ts';
+import { branch, configOption, serverOption, stream, withExample } from '../options.ts';
 
 /** Adds `stdio`. */
 export function register(program: Command): void {
@@ -19,24 +20,35 @@ export function register(program: Command): void {
     .command('stdio')
     .description('speak MCP on stdin and stdout as the operator, who has every class and every row')
     .option('--scope <branch>', 'narrow the operator to one branch, such as acmeCo/', branch)
+    .option('--stream <name>', 'narrow the operator to one stream, as a command with {name} needs', stream)
     .addOption(configOption())
     .addOption(serverOption())
     .action(stdio);
-  withExample(command, 'rowfence stdio --scope acmeCo/');
+  withExample(command, 'rowfence stdio --scope acmeCo/', 'rowfence stdio --stream acme');
 }
 
-async function stdio({ scope, ...where }: { config: string; server?: string; scope?: string }): Promise<void> {
+interface Flags {
+  readonly config: string;
+  readonly server?: string;
+  readonly scope?: string;
+  readonly stream?: string;
+}
+
+async function stdio({ scope, stream: one, ...where }: Flags): Promise<void> {
+  const scopes = [scope ?? [], one ?? []].flat();
   const settings = loadServer(where);
   const rulebook = loadRulebook(settings);
+  const launch = rulebook.launcher?.for(operatorPrincipal('stdio', rulebook.policy, scopes).slice.names('read'));
+  if (launch instanceof Denial) throw new InputError(`${launch.detail.reason}. Name one with --stream.`);
   const mcp = new McpMemory(new Seals(sealSecret(settings), settings.path), settings.limits.upstreamTimeoutMs);
   // The operator reads no binding. A scope needs the store for its role grants.
-  const store = scope === undefined ? undefined : await openBindingStore(settings);
+  const store = scopes.length === 0 ? undefined : await openBindingStore(settings);
   const shared = await openShared(settings, (msg, fields) => console.error(JSON.stringify({ ...fields, msg })));
   const parts = serverParts(shared, settings);
   async function principal() {
     const grants = await store?.current();
     if (grants instanceof Denial) return grants;
-    return operatorPrincipal('stdio', rulebook.policy, scope === undefined ? [] : [scope], grants?.roles);
+    return operatorPrincipal('stdio', rulebook.policy, scopes, grants?.roles);
   }
 
   const bridge = new StdioBridge(new LocalGateway(parts, rulebook, principal, mcp), process.stdout);

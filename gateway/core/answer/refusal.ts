@@ -1,4 +1,4 @@
-import { type Denial, type Rejection, RPC_CODES, UpstreamFailure } from '../denial.ts';
+import { type Denial, RateLimited, type Rejection, RPC_CODES, UpstreamFailure } from '../denial.ts';
 import type { Json } from '../json.ts';
 import type { Policy } from '../policy/policy.ts';
 import { issueVerdict, ownVerdict, type Verdict } from '../verdict.ts';
@@ -34,10 +34,12 @@ export function denialVerdict(denial: Denial, ref: string, form: Form): Verdict 
 
 export function rejectionVerdict(rejection: Rejection, form: Form): Verdict | undefined {
   const { status, class: kind, message, rpcCode } = rejection;
-  const body = JSON.stringify({ error: { class: kind, message } });
+  const body = JSON.stringify({ error: { class: kind, message: status === 429 ? undefined : message } });
   const response = errorResponse(form.id, message, body, rpcCode);
   if (form.inStream) return lastEvent(form, body, response);
-  return ownVerdict(status, form.isMcp ? response : body, status === 503 ? { 'retry-after': '1' } : {});
+  const seconds = rejection instanceof RateLimited ? Math.max(1, Math.ceil(rejection.retryAfterSeconds)) : 1;
+  const isPassing = status === 429 || status === 503;
+  return ownVerdict(status, form.isMcp ? response : body, isPassing ? { 'retry-after': String(seconds) } : {});
 }
 
 /** A JSON-RPC error. `data` is JSON. */

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import type { Principal } from '../access/principal.ts';
+import type { Caller, Principal } from '../access/principal.ts';
 import { type Call, callOf } from '../call.ts';
 import { allowed, Denial } from '../denial.ts';
 import { type Headers, JSON_TYPE } from '../headers.ts';
@@ -8,7 +8,7 @@ import { afterLookups, type Next } from '../lookup.ts';
 import { issuePermit, type Permit } from '../permit.ts';
 import type { Rulebook } from '../policy/rulebook.ts';
 import { admit, type Decision, NO_CALL } from '../request/authorize.ts';
-import { type Request, refuseBody } from '../request/request.ts';
+import { type Request, readScopes, refuseBody } from '../request/request.ts';
 import { ownVerdict, type Verdict } from '../verdict.ts';
 import { Handles, type Pending, purposeOf, type Sealer, type SealOwner } from './handles.ts';
 import { InFlight } from './in-flight.ts';
@@ -39,21 +39,24 @@ export class McpMemory {
   }
 }
 
+type Asker = SealOwner & Partial<Pick<Caller, 'scopePrefix'>>;
+
 /** One request to the MCP path, with its session opened. */
 export interface McpRequest {
   readonly rulebook: Rulebook;
   readonly request: Request;
+  readonly caller: Asker | undefined;
   readonly handles: Handles;
   readonly inFlight: InFlight;
 }
 
 /** Reads a request of MCP's Streamable HTTP. */
-export function mcpCall(rulebook: Rulebook, memory: McpMemory, caller: SealOwner | undefined, request: Request): Call {
+export function mcpCall(rulebook: Rulebook, memory: McpMemory, caller: Asker | undefined, request: Request): Call {
   const { seals, recentTasks, inFlight } = memory;
   const sealedSession = request.headers['mcp-session-id']?.toString();
   const open = () => {
     const handles = new Handles(seals, recentTasks, { caller, rulebook, sealedSession });
-    return { rulebook, request, handles, inFlight };
+    return { rulebook, request, caller, handles, inFlight };
   };
   return (request.method === 'POST' ? post : bodiless)(rulebook, request, open);
 }
@@ -91,7 +94,7 @@ function permitMessage(context: McpRequest, principal: Principal, message: Clien
   mirrorChanges(headers, method, json, decided.decision);
   const isStateless = json.get('params', '_meta', PROTOCOL_VERSION) !== undefined;
   const mcp = { session: handles.session, revision: headers['mcp-protocol-version'], isStateless };
-  return afterLookups({ rulebook, principal, mcp }, decided.decision, (decision) =>
+  return afterLookups({ rulebook, principal, mcp }, withCaller(context, decided.decision), (decision) =>
     permit(
       context,
       principal,
@@ -123,7 +126,13 @@ function bodiless(rulebook: Rulebook, request: Request, open: () => McpRequest):
     return {
       ...askedBy(pending.claim),
       decide: (principal) =>
-        permit(context, principal, allowed(admit(rulebook, principal, pending.claim)), pending, headers),
+        permit(
+          context,
+          principal,
+          withCaller(context, allowed(admit(rulebook, principal, pending.claim))),
+          pending,
+          headers,
+        ),
     };
   });
 }
@@ -150,6 +159,14 @@ function permit(
     protocol: (head) => new McpProtocol({ method, handles, pending, answered }, head),
     close: end,
   });
+}
+
+/** A process is one caller's, as a seal is: two subjects of one tenant, or two people under one subject, share none. */
+function withCaller({ caller, request }: McpRequest, decision: Decision): Decision {
+  if (!decision.launch || !caller) return decision;
+  const { issuer, subject, sub, scopePrefix } = caller;
+  const scope = JSON.stringify([scopePrefix, ...readScopes(request.headers)]);
+  return { ...decision, launch: { ...decision.launch, caller: JSON.stringify([issuer, subject, sub]), scope } };
 }
 
 function withUpstreamIds(json: Json, { method, id }: ClientMessage, handles: Handles): Json {

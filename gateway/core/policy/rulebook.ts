@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { foldCase } from '../fold-case.ts';
 import { HeaderAllowlist, type Headers, type ReceivedHeaders } from '../headers.ts';
+import { type CommandTemplate, Launcher } from '../launch.ts';
 import { type Argument, pathArguments } from '../request/arguments.ts';
 import { readingsOf } from './path-safety.ts';
 import { PathTree } from './path-tree.ts';
@@ -19,6 +20,8 @@ export class Rulebook {
   readonly watchlists: Watchlists;
   /** Every header that carries a slice under some rule, with `_` read as `-`, as CGI-style servers do. */
   readonly sliceHeaders: ReadonlySet<string>;
+  /** Set if the upstream is a command. */
+  readonly launcher: Launcher | undefined;
   readonly #allowlist: HeaderAllowlist;
   readonly #parameters = new Map<Rule, readonly string[]>();
   readonly #namesakes = new Map<Rule, Rule[]>();
@@ -31,7 +34,9 @@ export class Rulebook {
     readonly policy: Policy,
     readonly maxDepth: number,
     forwardHeaders: readonly string[] = [],
+    command?: CommandTemplate,
   ) {
+    this.launcher = command && new Launcher(command);
     this.#allowlist = new HeaderAllowlist(forwardHeaders);
     for (const { route, rule } of policy.routes)
       this.#parameters.set(rule, [...this.parametersOf(rule), ...route.parameters]);

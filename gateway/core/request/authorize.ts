@@ -3,6 +3,7 @@ import type { Principal } from '../access/principal.ts';
 import { allowed, Denial } from '../denial.ts';
 import { foldCase } from '../fold-case.ts';
 import type { Json } from '../json.ts';
+import { type Launch, SLICE_VARIABLE } from '../launch.ts';
 import type { Passthrough, Rule } from '../policy/policy.ts';
 import type { Rulebook, Target } from '../policy/rulebook.ts';
 import type { Use } from '../policy/watchlists.ts';
@@ -36,6 +37,8 @@ export interface Claim {
   readonly uses: readonly Use[];
   /** The streams that its arguments named. */
   readonly named: readonly string[];
+  /** If the upstream is a command: the process that it goes to. */
+  readonly launch?: Launch | undefined;
 }
 
 export const NO_CALL: Claim = { uses: [], named: [] };
@@ -63,6 +66,11 @@ export function authorize(rulebook: Rulebook, principal: Principal, input: Input
 function decide(rulebook: Rulebook, principal: Principal, input: Input): Decision | Denial {
   const { targets, carrier, beside = [] } = input;
   if (targets.length === 0) return new Denial('undeclared');
+  if (input.isRoute && rulebook.launcher) {
+    return new Denial('undeclared', {
+      reason: 'the upstream is a command, which has no routes: call the tool over MCP',
+    });
+  }
   const uses: Use[] = [];
   const named = new Set<string>();
   const questions: Question[] = [];
@@ -99,14 +107,13 @@ function decide(rulebook: Rulebook, principal: Principal, input: Input): Decisio
     if (blank) return blank;
   }
 
-  const headers = sliceHeaders(rulebook, principal, uses);
-  if (headers instanceof Denial) return headers;
+  const told = allowed(tellSlice(rulebook, principal, uses));
   const changed = sent.length !== input.arguments.length || sent.some((each, index) => each !== input.arguments[index]);
-  return { uses, named: [...named], headers, injected: changed ? sent : undefined, questions };
+  return { uses, named: [...named], ...told, injected: changed ? sent : undefined, questions };
 }
 
 /** Decides what does not depend on arguments: a list entry, a replay, the next event, or a request that is no call. */
-export function admit(rulebook: Rulebook, principal: Principal, { uses, named }: Claim): Decision | Denial {
+export function admit(rulebook: Rulebook, principal: Principal, { uses, named, launch }: Claim): Decision | Denial {
   if (principal.kind === 'anonymous') return new Denial('token-missing');
   for (const { rule } of uses) {
     const denial = missingClass(principal, rule.classes) ?? emptySlice(principal, rule);
@@ -115,8 +122,11 @@ export function admit(rulebook: Rulebook, principal: Principal, { uses, named }:
   const needs = highestNeed(uses);
   const slug = named.find((name) => !principal.slice.covers(name, needs));
   if (slug !== undefined) return new Denial('argument-outside-slice', { slug });
-  const headers = sliceHeaders(rulebook, principal, uses);
-  return headers instanceof Denial ? headers : { uses, named, headers };
+  // A process answers from all that it was started for, and need not say whose a row is.
+  const lost = launch?.names.find((name) => !principal.slice.covers(name, 'read'));
+  if (lost !== undefined) return new Denial('binding-changed', { slug: lost });
+  const told = tellSlice(rulebook, principal, uses);
+  return told instanceof Denial ? told : { uses, named, ...told };
 }
 
 /** Decides a route that is not inspected. */
@@ -212,6 +222,28 @@ function slashInSegment(rulebook: Rulebook, use: Use, parameters: readonly Argum
 
 function highestNeed(uses: readonly Use[]): Capability {
   return CAPABILITIES.findLast((needs) => uses.some(({ rule }) => rule.needs === needs)) ?? 'read';
+}
+
+/** How the upstream learns of the slice: by headers at what the call needs, or by a process started for it at `read`. */
+function tellSlice(
+  rulebook: Rulebook,
+  principal: Principal,
+  uses: readonly Use[],
+): Pick<Decision, 'headers' | 'launch'> | Denial {
+  const headers = sliceHeaders(rulebook, principal, uses);
+  if (headers instanceof Denial) return headers;
+  if (!rulebook.launcher) return { headers };
+  const { slice } = principal;
+  const names = slice.names('read');
+  const spelt = spellSlice(names, rulebook.policy.slice);
+  const launch = spelt instanceof Denial ? spelt : rulebook.launcher.for(names);
+  if (launch instanceof Denial) return launch;
+  for (const { rows, needs } of uses.map(({ rule }) => rule)) {
+    const slug = rows === 'upstream' && needs !== 'read' && names.find((name) => !slice.covers(name, needs));
+    const reason = `the process is started for this name too, and the caller does not hold it at "${needs}"`;
+    if (slug) return new Denial('slice-not-sendable', { slug, reason });
+  }
+  return { headers: new Map([[SLICE_VARIABLE, launch.slice]]), launch };
 }
 
 function sliceHeaders(rulebook: Rulebook, principal: Principal, uses: readonly Use[]): Map<string, string> | Denial {

@@ -1,10 +1,20 @@
 import { InputError } from '../../config/input-error.ts';
 import type { Report, ServerSettings } from '../../config/settings.ts';
+import { BufferBudget } from '../budget.ts';
 import type { OpenTransport } from '../parts.ts';
+import { CommandTransport } from './command/transport.ts';
 import { HttpTransport } from './http.ts';
 
-/** The way to a server's upstream. It makes no connection yet. */
-export function openTransport({ upstream, limits }: ServerSettings, _report?: Report): OpenTransport {
-  if (!('url' in upstream) || upstream.credential) throw new InputError('This upstream is not supported.');
+/** The way to a server's upstream. It makes no connection, and starts no process, yet. */
+export function openTransport(
+  { upstream, limits, path }: ServerSettings,
+  report?: Report,
+  budget = new BufferBudget(Infinity),
+): OpenTransport {
+  if ('command' in upstream) {
+    const named: Report | undefined = report && ((message, fields) => report(message, { server: path, ...fields }));
+    return new CommandTransport(upstream, { limits, budget, report: named });
+  }
+  if (upstream.credential) throw new InputError('This upstream is not supported.');
   return new HttpTransport(upstream, limits);
 }

@@ -6,6 +6,7 @@ import type { Principal } from '../../core/access/principal.ts';
 import type { Checked } from '../../core/answer/checked.ts';
 import { ADVICE, allowed, Denial } from '../../core/denial.ts';
 import { Json } from '../../core/json.ts';
+import type { Launch } from '../../core/launch.ts';
 import { LISTS } from '../../core/mcp/lists.ts';
 import { operatorPrincipal, unfilteredCall } from '../../core/operator.ts';
 import { Rulebook } from '../../core/policy/rulebook.ts';
@@ -66,13 +67,14 @@ export class McpClient {
     path: string,
     slice: Decision['headers'],
     use: (client: McpClient) => Promise<T>,
+    launch?: Launch,
   ): Promise<T> {
     const transport = openTransport(settings);
     const rulebook = new Rulebook(NO_POLICY, settings.limits.depth);
     const operator = operatorPrincipal('console', NO_POLICY, []);
     const gateway = new LocalGateway(trialParts(transport, settings.limits), rulebook, async () => operator);
     const send: Send = (request, listening) =>
-      gateway.run(() => unfilteredCall(rulebook, { ...request, path }, slice), listening, true);
+      gateway.run(() => unfilteredCall(rulebook, { ...request, path }, slice, launch), listening, true);
     return new McpClient(settings, path, send).#during(use).finally(() => transport.close());
   }
 
@@ -148,24 +150,32 @@ export class McpClient {
 
   #failure(method: string, reply: Reply): McpFailure {
     const denial = reply.refusal instanceof Denial ? reply.refusal : undefined;
-    return Object.assign(this.#error(reasonFor(method, reply, denial)), { denial, reply });
+    return Object.assign(this.#error(reasonFor(method, reply, denial, 'url' in this.settings.upstream)), {
+      denial,
+      reply,
+    });
   }
 
   #error(reason: string): McpFailure {
-    return new McpFailure(
-      printable(`the MCP server at ${upstreamName(this.settings.upstream)}${this.path}: ${reason}`),
-    );
+    const { upstream } = this.settings;
+    const where = 'url' in upstream ? `at ${upstream.url}${this.path}` : `"${upstreamName(upstream)}"`;
+    return new McpFailure(printable(`the MCP server ${where}: ${reason}`));
   }
 }
 
-function reasonFor(method: string, { upstreamStatus: status, body }: Reply, denial: Denial | undefined): string {
+function reasonFor(
+  method: string,
+  { upstreamStatus: status, body }: Reply,
+  denial: Denial | undefined,
+  isHttp: boolean,
+): string {
   if (denial?.cause === 'response-too-large') return `${denial.detail.reason}. ${ADVICE[denial.cause]}`;
   if (denial && (status ?? 0) < 400) return denial.detail.reason ?? denial.cause;
   if (status === 200 && body?.length && !messageIn(body)) return 'it sent a message that is not valid JSON';
   const message = denial ? undefined : messageIn(body)?.get('error', 'message')?.string?.slice(0, 300);
   const what = `it answered ${method} with status ${status} and ${message ? `the error "${message}"` : 'no result'}.`;
   if (status === 401 || status === 403) return `${what} Check "upstream.headers".`;
-  if (method !== 'initialize') return what;
+  if (method !== 'initialize' || !isHttp) return what;
   return `${what} Check "upstream.url" and the MCP path, and that the server speaks Streamable HTTP.`;
 }
 
@@ -175,6 +185,12 @@ export async function offeredTools(
   rulebook: Rulebook,
   principal: Principal,
 ): Promise<Json[]> {
-  const { headers } = allowed(admit(rulebook, principal, NO_CALL));
-  return McpClient.unfiltered(settings, rulebook.policy.mcpPath, headers, (client) => client.list('tools/list'));
+  const { headers, launch } = allowed(admit(rulebook, principal, NO_CALL));
+  return McpClient.unfiltered(
+    settings,
+    rulebook.policy.mcpPath,
+    headers,
+    (client) => client.list('tools/list'),
+    launch,
+  );
 }

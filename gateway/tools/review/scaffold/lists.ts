@@ -1,5 +1,6 @@
 import type { ServerSettings } from '../../../config/settings.ts';
 import type { Json } from '../../../core/json.ts';
+import type { Launch } from '../../../core/launch.ts';
 import { pathProblem } from '../../../core/policy/path-safety.ts';
 import { compileUriTemplate } from '../../../core/policy/uri-template.ts';
 import type { Decision } from '../../../core/request/authorize.ts';
@@ -8,8 +9,13 @@ import { answerOf, propertyNames, topLevelNames } from './json-schema.ts';
 import type { Offer } from './offer.ts';
 
 /** What the upstream's MCP lists hold. No tool is called. */
-export function listOffers(settings: ServerSettings, mcpPath: string, slice: Decision['headers']): Promise<Offer[]> {
-  return McpClient.unfiltered(settings, mcpPath, slice, async (client) => {
+export function listOffers(
+  settings: ServerSettings,
+  mcpPath: string,
+  slice: Decision['headers'],
+  launch?: Launch,
+): Promise<Offer[]> {
+  const list = async (client: McpClient) => {
     const tools = await client.list('tools/list');
     const prompts = await client.list('prompts/list');
     const resources = resourceOffers(
@@ -17,7 +23,8 @@ export function listOffers(settings: ServerSettings, mcpPath: string, slice: Dec
       await client.list('resources/list'),
     );
     return [...tools.map(toolOffer), ...prompts.map(promptOffer), ...resources].filter(({ name }) => name !== '');
-  });
+  };
+  return McpClient.unfiltered(settings, mcpPath, slice, list, launch);
 }
 
 function offerOf(kind: Offer['kind'], entry: Json, nameKey: string): Offer {
