@@ -103,3 +103,22 @@ export function useCommand(options) {
     },
   });
 }
+
+const PLAIN_TOOLS =
+  'whoami raw hold release tell big endless chatter exit last_words close_stdout freeze deaf complain dig_in';
+
+/** For the plain server. Only `guarded` watches a key. */
+export const PLAIN_POLICY = {
+  watch: [],
+  tools: {
+    ...Object.fromEntries(PLAIN_TOOLS.split(' ').map((name) => [name, OPEN])),
+    guarded: { ...OPEN, watch: [{ key: 'stream', in: 'response' }] },
+    change: { ...OPEN, needs: 'write', rows: 'upstream' },
+    owned: { ...OPEN, owner: { tool: 'owner', arguments: { id: '{id}' }, at: '/org' } },
+  },
+};
+
+/** Waits until a process has been sent so many messages of one name. */
+export function hasHeard(client, name, count = 1) {
+  return until(async () => (await client.whoami()).heard.filter((each) => each === name).length >= count);
+}

@@ -12,7 +12,7 @@ import { logStderr } from './stderr-log.ts';
 /** From the closing of its stdin, as MCP's stdio transport has it. */
 const [TERM_AFTER_MS, KILL_AFTER_MS] = [250, 1000];
 /** How long a process's last words are waited for. A child that left its group may keep the pipes open for good. */
-const LAST_WORDS_MS = 250;
+const LAST_WORDS_MS = 1000;
 const TURN_MS = 1;
 const LAST_LINES = 5;
 

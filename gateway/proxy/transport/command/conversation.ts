@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { type Change, Checked } from '../../../core/answer/checked.ts';
 import { type Inspection, inspectionOf, SYNTAX_ONLY } from '../../../core/answer/inspection.ts';
@@ -34,6 +35,8 @@ interface Call {
   /** Its id and progress token as they came. */
   readonly id: Json;
   readonly token: Json | undefined;
+  /** Random, since a caller who knew it could give it to another call, under a spelling that only the server reads. */
+  readonly sentToken: string | undefined;
   /** Equal for two calls whose messages are judged alike. */
   readonly rules: string;
   readonly streamTimer: NodeJS.Timeout | undefined;
@@ -124,13 +127,14 @@ export class Conversation {
     const { reply, method } = asked;
     const fresh = Json.of(++this.#lastId);
     const token = message.get(...PROGRESS_TOKEN);
-    this.#child.write((token ? message.with(PROGRESS_TOKEN, fresh) : message).with(['id'], fresh).raw);
+    const sentToken = token && randomUUID();
+    this.#child.write((sentToken ? message.with(PROGRESS_TOKEN, Json.of(sentToken)) : message).with(['id'], fresh).raw);
     const uses = permit?.decision.uses.map(({ rule, waived }) => [rule.name, waived]);
     const rules = !permit || permit.isLookup ? UNSEEN : JSON.stringify([method, uses]);
     // Only a whole answer can say whether a session has begun.
     const mayStream = rules !== UNSEEN && method !== 'initialize';
     const streamTimer = mayStream ? setTimeout(() => reply.beginStream(), STREAM_AFTER_MS) : undefined;
-    this.#calls.set(fresh.raw, { ...asked, token, rules, streamTimer });
+    this.#calls.set(fresh.raw, { ...asked, token, sentToken, rules, streamTimer });
     reply.onAbort = (timedOut) => {
       const params = { requestId: Number(fresh.raw), reason: 'Nobody waits for the answer.' };
       this.#abandon(fresh.raw, Json.of({ jsonrpc: '2.0', method: 'notifications/cancelled', params }));
@@ -199,17 +203,23 @@ export class Conversation {
     const params = message.locate('params');
     if (method === 'notifications/progress') {
       const given = params && message.read(params);
-      const call = this.#callNamed(given?.get('progressToken'));
+      const named = given?.get('progressToken')?.string;
+      const call = this.#working().find(({ sentToken }) => named !== undefined && sentToken === named);
       if (!params || !given || !call?.token) return undefined;
       return call.reply.event(message.replacing([[params, given.with(['progressToken'], call.token)]]).chunks);
     }
     const subscription = message.member('params', '_meta')?.get(SUBSCRIPTION);
     if (subscription) {
-      const call = this.#callNamed(subscription);
+      const call = this.#calls.get(idKey(subscription));
       if (call?.method !== 'subscriptions/listen') return undefined;
       return call.reply.event(message.replacing(withSubscription(message, 'params', call)).chunks);
     }
     const { session } = this.terms;
+    // Without a session the server asks nothing, so this names a request of ours, which it will not answer.
+    if (!session && method === 'notifications/cancelled') {
+      const call = this.#calls.get((params && message.read(params).get('requestId')?.scalar) ?? '');
+      return void call?.reply.abort(new UpstreamFailure(502, 'the process cancelled the request'));
+    }
     if (UNPROMPTED.test(method)) return session ? this.#standing.send(message) : undefined;
 
     // On stdio nothing says which call a log line or a question comes from. It joins a call only if no call under
@@ -239,10 +249,6 @@ export class Conversation {
       // A budget that is short for a moment costs only this message.
       if (!(reason instanceof Rejection)) this.#fail(reason);
     }
-  }
-
-  #callNamed(fresh: Json | undefined): Call | undefined {
-    return fresh && this.#calls.get(idKey(fresh));
   }
 
   #working(): Call[] {
