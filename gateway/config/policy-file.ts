@@ -15,7 +15,7 @@ import type { LookupFile } from './fence-schema.ts';
 import { listOf } from './fields.ts';
 import { InputError, printable } from './input-error.ts';
 import { type PolicyFile, policySchema, type RuleFile } from './policy-schema.ts';
-import type { ServerSettings } from './settings.ts';
+import { isolates, type ServerSettings } from './settings.ts';
 import { openYamlFile, type YamlFile } from './yaml-file.ts';
 
 /** Reads and compiles a policy. It needs no keys, store or environment. */
@@ -39,6 +39,12 @@ export function rulebookOf(
   policy: Policy,
   { policy: file, upstream, limits, forwardHeaders }: ServerSettings,
 ): Rulebook {
+  if (policy.isolated && !isolates(upstream)) {
+    throw new InputError(
+      `${file}: it says "isolated: true", but all tenants would share the upstream's data. ` +
+        'Put {name} in "upstream.command" or "upstream.env", or add "upstream.credential".',
+    );
+  }
   const command = 'command' in upstream ? upstream : undefined;
   const problem = command && needsHttp(policy);
   if (problem) throw new InputError(printable(`${file}: the upstream is a command, which speaks only MCP. ${problem}`));
@@ -62,6 +68,7 @@ export function compilePolicy({ data: written, bytes }: Omit<YamlFile<PolicyFile
     hash: createHash('sha256').update(bytes).digest('hex'),
     classes: written.classes,
     guest: written.guest,
+    isolated: written.isolated,
     watch: [...new Set(written.watch)].map(compileWatchEntry),
     slice: compileSlice(written.slice),
     mcpPath: written.mcp.path,

@@ -181,5 +181,5 @@ async function readOffers(flags: ScaffoldFlags, policy: Pick<Policy, 'mcpPath' |
   if (launch instanceof Denial) throw new InputError(`${launch.detail.reason}. Name one with --stream.`);
   // Loaded here, so that the commands that only read files start without an HTTP client.
   const { listOffers } = await import('../../tools/review/scaffold/lists.ts');
-  return listOffers(settings, mcpPath, new Map([[policy.slice.header, slice]]), launch);
+  return listOffers(settings, mcpPath, new Map([[policy.slice.header, slice]]), flags.stream);
 }

@@ -3,6 +3,7 @@ import type { Command } from 'commander';
 import { InputError } from '../../config/input-error.ts';
 import { sealSecret } from '../../config/keys.ts';
 import { loadRulebook } from '../../config/policy-file.ts';
+import type { UpstreamSettings } from '../../config/settings.ts';
 import { loadServer } from '../../config/settings-file.ts';
 import { Denial } from '../../core/denial.ts';
 import { McpMemory } from '../../core/mcp/call.ts';
@@ -20,7 +21,7 @@ export function register(program: Command): void {
     .command('stdio')
     .description('speak MCP on stdin and stdout as the operator, who has every class and every row')
     .option('--scope <branch>', 'narrow the operator to one branch, such as acmeCo/', branch)
-    .option('--stream <name>', 'narrow the operator to one stream, as a command with {name} needs', stream)
+    .option('--stream <name>', 'narrow the operator to one stream, such as alpha', stream)
     .addOption(configOption())
     .addOption(serverOption())
     .action(stdio);
@@ -44,7 +45,7 @@ async function stdio({ scope, stream: one, ...where }: Flags): Promise<void> {
   // The operator reads no binding. A scope needs the store for its role grants.
   const store = scopes.length === 0 ? undefined : await openBindingStore(settings);
   const shared = await openShared(settings, (msg, fields) => console.error(JSON.stringify({ ...fields, msg })));
-  const parts = serverParts(shared, settings);
+  const parts = serverParts(shared, { ...settings, upstream: neverIdle(settings.upstream) });
   async function principal() {
     const grants = await store?.current();
     if (grants instanceof Denial) return grants;
@@ -60,4 +61,9 @@ async function stdio({ scope, stream: one, ...where }: Flags): Promise<void> {
   }
   await bridge.close();
   await Promise.all([shared.close(), parts.transport.close(), store?.close()]);
+}
+
+/** A stdio client knows of no session, so it would see its process's end as a failed call. */
+function neverIdle(upstream: UpstreamSettings): UpstreamSettings {
+  return 'command' in upstream ? { ...upstream, idleMs: 2 ** 31 - 1 } : upstream;
 }

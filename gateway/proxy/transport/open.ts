@@ -1,4 +1,3 @@
-import { InputError } from '../../config/input-error.ts';
 import type { Report, ServerSettings } from '../../config/settings.ts';
 import { BufferBudget } from '../budget.ts';
 import type { OpenTransport } from '../parts.ts';
@@ -15,6 +14,5 @@ export function openTransport(
     const named: Report | undefined = report && ((message, fields) => report(message, { server: path, ...fields }));
     return new CommandTransport(upstream, { limits, budget, report: named });
   }
-  if (upstream.credential) throw new InputError('This upstream is not supported.');
   return new HttpTransport(upstream, limits);
 }

@@ -1,6 +1,7 @@
+import { NO_POLICY } from '../../../config/policy-file.ts';
 import type { ServerSettings } from '../../../config/settings.ts';
 import type { Json } from '../../../core/json.ts';
-import type { Launch } from '../../../core/launch.ts';
+import { operatorPrincipal } from '../../../core/operator.ts';
 import { pathProblem } from '../../../core/policy/path-safety.ts';
 import { compileUriTemplate } from '../../../core/policy/uri-template.ts';
 import type { Decision } from '../../../core/request/authorize.ts';
@@ -13,8 +14,9 @@ export function listOffers(
   settings: ServerSettings,
   mcpPath: string,
   slice: Decision['headers'],
-  launch?: Launch,
+  stream?: string,
 ): Promise<Offer[]> {
+  const holder = operatorPrincipal('scaffold', NO_POLICY, stream === undefined ? [] : [stream]);
   const list = async (client: McpClient) => {
     const tools = await client.list('tools/list');
     const prompts = await client.list('prompts/list');
@@ -24,7 +26,7 @@ export function listOffers(
     );
     return [...tools.map(toolOffer), ...prompts.map(promptOffer), ...resources].filter(({ name }) => name !== '');
   };
-  return McpClient.unfiltered(settings, mcpPath, slice, list, launch);
+  return McpClient.unfiltered(settings, mcpPath, slice, list, holder);
 }
 
 function offerOf(kind: Offer['kind'], entry: Json, nameKey: string): Offer {
