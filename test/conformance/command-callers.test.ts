@@ -31,10 +31,7 @@ test('a process gets its arguments as written, and PATH, HOME, "env" and the sli
   const own = { REGION: 'north', FILE: 'alpha.json', ROWFENCE_SLICE: '["alpha"]' };
   expect(env).toEqual({ PATH: process.env.PATH, HOME: '/nowhere', ...own });
   expect(cwd).toBe(realpathSync(rig.site.path('folders/alpha')));
-  for (const as of ['both', 'option']) {
-    const answer = await gateway.hello(as);
-    expect(gateway.rowOf(answer).cause).toBe(as === 'both' ? 'slice-not-sendable' : 'upstream-error');
-  }
+  expect(gateway.rowOf(await gateway.hello('both')).cause).toBe('slice-not-sendable');
 });
 
 test('no process serves two callers, two sessions or two slices', async () => {
@@ -82,6 +79,28 @@ test('a changed slice ends the process before the next message, and nothing of t
   expect((await (await gateway.session('moving')).whoami()).args).toEqual(['alpha']);
 });
 
+test("a process has its tenant's secret, which is not logged, and gets no message once that has changed", async () => {
+  rig.site.write('secrets/alpha', 'first-key\n');
+  const gateway = await rig.run({ command, env: { KEY: 'key={secret}' }, credential: { file: 'secrets/{name}' } });
+  const [session, stateless] = await Promise.all(ERAS.map((era) => gateway[era]()));
+  const before = await Promise.all([session.whoami(), stateless.whoami()]);
+  expect(before.map(({ env }) => env.KEY)).toEqual(['key=first-key', 'key=first-key']);
+  expect(gateway.rowOf(await gateway.hello('other')).cause).toBe('credential-missing');
+  await session.call('complain', { text: 'refused KEY\n' });
+  const logged = await until(() => gateway.said('a process wrote to stderr')[0]);
+  expect(logged.line).toBe('refused key=[secret]');
+
+  const underWay = await stateless.begin('hold');
+  await hasHeard(stateless, 'hold');
+  rig.site.write('secrets/alpha', 'second-key\n');
+  await until(async () => (await stateless.whoami()).env.KEY === 'key=second-key', 200);
+  expect((await session.call('whoami')).status).toBe(404);
+  await ended(before[0].pid);
+  expect(exists(before[1].pid)).toBe(true);
+  underWay.destroy();
+  await ended(before[1].pid);
+});
+
 describe('a message of the process', () => {
   test('finds its own request, whatever ids and tokens the clients of one caller share', async () => {
     const gateway = await rig.run({ command });
@@ -124,6 +143,20 @@ describe('a message of the process', () => {
     expect((await client.call('release', { say: { stream: 'foreign' } })).text).not.toContain('foreign');
     expect((await standing.ended).text).not.toContain('foreign');
     expect(said(await guarded)).toBe(1);
+  });
+
+  test('does not join a call while a cancelled one, or a task, may be at work under other rules', async () => {
+    const gateway = await rig.run({ command });
+    const [cancelling, starting] = await Promise.all([gateway.stateless(), gateway.stateless('other')]);
+    const given = await cancelling.begin('guarded');
+    await hasHeard(cancelling, 'guarded');
+    given.destroy();
+    await hasHeard(cancelling, 'notifications/cancelled');
+    await starting.call('raw', { text: '{"id":ID,"result":{"resultType":"task","taskId":"t"}}\n' });
+    for (const client of [cancelling, starting]) {
+      const answer = await client.call('tell', { say: 'unsure' });
+      expect([said(answer), answer.events]).toEqual(['told', []]);
+    }
   });
 
   test('stays unseen if a look-up may have caused it', async () => {

@@ -1,5 +1,4 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { ended, exists, hasHeard, PLAIN_POLICY, PLAIN_SERVER, said, useCommand } from '../support/command.ts';
 import { until } from '../support/waiting.ts';
@@ -134,7 +133,6 @@ describe('a process and its children end, though they ignore their stdin and SIG
     const gateway = await rig.run({ command });
     const client = await gateway.session();
     const pids = [(await client.whoami()).pid, said(await client.call('dig_in'))];
-    await sleep(100);
     await act(gateway, client);
     await Promise.all(pids.map(ended));
   });

@@ -39,6 +39,7 @@ interface Call {
   readonly sentToken: string | undefined;
   /** Equal for two calls whose messages are judged alike. */
   readonly rules: string;
+  readonly isTask: boolean;
   readonly streamTimer: NodeJS.Timeout | undefined;
 }
 
@@ -60,7 +61,7 @@ export class Conversation {
   readonly #child: Child;
   readonly #syntax: Inspection;
   readonly #calls = new Map<string, Call>();
-  /** The rules of the calls that were given up. The process may be at work on them still. */
+  /** The rules of the calls that were given up, or that run as tasks. The process may be at work on them still. */
   readonly #abandoned: LRUCache<string, string>;
   readonly #standing = new StandingStream((message) => this.#decline(message));
   readonly #idleTimer: NodeJS.Timeout;
@@ -129,12 +130,13 @@ export class Conversation {
     const token = message.get(...PROGRESS_TOKEN);
     const sentToken = token && randomUUID();
     this.#child.write((sentToken ? message.with(PROGRESS_TOKEN, Json.of(sentToken)) : message).with(['id'], fresh).raw);
-    const uses = permit?.decision.uses.map(({ rule, waived }) => [rule.name, waived]);
-    const rules = !permit || permit.isLookup ? UNSEEN : JSON.stringify([method, uses]);
+    const uses = permit?.decision.uses.map(({ rule, waived }) => [rule.kind, rule.name, waived]);
+    const rules = !permit || permit.isLookup ? UNSEEN : JSON.stringify(uses);
     // Only a whole answer can say whether a session has begun.
     const mayStream = rules !== UNSEEN && method !== 'initialize';
     const streamTimer = mayStream ? setTimeout(() => reply.beginStream(), STREAM_AFTER_MS) : undefined;
-    this.#calls.set(fresh.raw, { ...asked, token, sentToken, rules, streamTimer });
+    const isTask = message.get('params', 'task') !== undefined;
+    this.#calls.set(fresh.raw, { ...asked, token, sentToken, rules, isTask, streamTimer });
     reply.onAbort = (timedOut) => {
       const params = { requestId: Number(fresh.raw), reason: 'Nobody waits for the answer.' };
       this.#abandon(fresh.raw, Json.of({ jsonrpc: '2.0', method: 'notifications/cancelled', params }));
@@ -189,6 +191,8 @@ export class Conversation {
     if (!call) return;
     const { session } = this.terms;
     const error = message.member('error');
+    if (call.isTask || message.member('result', 'resultType')?.string === 'task')
+      this.#abandoned.set(fresh, call.rules);
     const isBad = !session && BAD_REQUEST_CODES.includes(error?.get('code')?.raw ?? '');
     const changes = [[message.locate('id'), call.id] as Change, ...withSubscription(message, 'result', call)];
     const begins = session && call.method === 'initialize';
