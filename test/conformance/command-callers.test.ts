@@ -64,7 +64,7 @@ test('a changed slice ends the process before the next message, and nothing of t
   const late = session.call('raw', { text: '' }, { _meta: { progressToken: 1 } });
   const chatter = await stateless.stream('chatter', {}, { _meta: { progressToken: 1 } });
   chatter.response.removeAllListeners('data').on('data', (chunk) => {
-    chatter.tail = chunk.toString();
+    chatter.tail = `${chatter.tail}${chunk}`.slice(-1000);
   });
   await hasHeard(session, 'raw');
   await rig.apply([{ subject: 'moving', streams: ['alpha'] }]);
@@ -166,7 +166,11 @@ describe('a message of the process', () => {
       const standing = era === 'session' && (await client.listen());
       const own = await client.call('owned', { id: 'alpha' });
       expect(said(own).heard.slice(-2)).toEqual(['owner', 'owned']);
+      const beside = client.call('hold', { value: 1 });
+      await hasHeard(client, 'hold');
       const foreign = await client.call('owned', { id: 'beta' });
+      await client.call('release');
+      expect((await beside).text).not.toContain('looked up');
       expect(gateway.rowOf(foreign).cause).toBe('owner-not-held');
       if (standing) await client.end();
       expect(own.text + foreign.text + (standing && (await standing.ended).text)).not.toContain('looked up');
