@@ -5,6 +5,7 @@ import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { chart } from './chart.ts';
 import { measureDenialCost, measureDenialTiming } from './denials.ts';
+import { FencedGateway, FORMS, measureRows } from './fences.ts';
 import { measureInspection } from './inspection.ts';
 import { measureLargeAnswers } from './large-answers.ts';
 import { KIB, LOAD_CORE, MIB, Proxies, SHIPPED_NODE_OPTIONS, TOKENS } from './proxies.ts';
@@ -27,6 +28,16 @@ const FRAMINGS = { json: 'JSON', sse: 'event stream' };
 const row = (...cells) => console.log(`| ${cells.join(' | ')} |`);
 const targets = [];
 const target = (measure, wanted, got, isMet) => targets.push([measure, wanted, got, isMet ? 'met' : '**missed**']);
+
+async function withFences(measure) {
+  const gateway = new FencedGateway();
+  try {
+    await gateway.start();
+    for (const [name, form] of Object.entries(FORMS)) await measure(gateway, name, form);
+  } finally {
+    await gateway.close();
+  }
+}
 
 const PARTS = {
   async throughput(proxies) {
@@ -69,8 +80,8 @@ const PARTS = {
 
   async builds(proxies) {
     if (!options.against) return;
-    for (const { answer, ratio } of await measureAgainst(proxies, options.against, Number(options.rounds))) {
-      target(`Requests a second for ${answer}, against the other build`, '≥ 0.95×', times(ratio), ratio >= 0.95);
+    for (const { name, ratio } of await measureAgainst(proxies, options.against, Number(options.rounds))) {
+      target(`Calls a CPU second for ${name}, against the other build`, '≥ 0.95×', times(ratio), ratio >= 0.95);
     }
   },
 
@@ -80,6 +91,44 @@ const PARTS = {
       const got = `${times(ratio)}, ${whole(megabytesPerSecond)} MB/s`;
       target(`Inspection at ${sizeName(size)}`, '≥ 2× `JSON.parse` and a walk', got, ratio >= 2);
     }
+  },
+
+  async owner() {
+    await withFences(async (gateway, name, form) => {
+      const { withOne, without } = await gateway.measureLookUp(form);
+      const got = `${times(withOne / without)}, ${whole(withOne * 1000)} against ${whole(without * 1000)} µs`;
+      target(`A call with one look-up, ${name}`, '≤ 2.2× one without', got, withOne / without <= 2.2);
+    });
+  },
+
+  async each() {
+    for (const [name, form] of Object.entries(FORMS)) {
+      for (const size of [KIB, 64 * KIB, MIB]) {
+        const { plain, each, drop, parse } = await measureRows(form, size);
+        const compare = (key, ours, theirs, least, what) => {
+          const got = `${times(ours / theirs)}, ${whole(ours)} against ${whole(theirs)} MB/s`;
+          target(`\`${key}\` at ${sizeName(size)}, ${name}`, `≥ ${least}× ${what}`, got, ours / theirs >= least);
+        };
+        compare('each', each, plain, 0.5, 'the plain check');
+        compare('else: drop', drop, parse, 1, 'parse, filter and stringify');
+      }
+    }
+  },
+
+  async growth() {
+    await withFences(async (gateway, name, form) => {
+      for (const rule of ['each', 'drop']) {
+        const [small, large] = await gateway.measureGrowth(form, rule, [3 * MIB, 30 * MIB]);
+        for (const [what, field, scale, unit] of [
+          ['Time', 'ms', 1, 'ms'],
+          ['Memory over idle', 'rise', MIB, 'MiB'],
+        ]) {
+          const ratio = large[field] / small[field];
+          const got = `${times(ratio)}, ${whole(large[field] / scale)} against ${whole(small[field] / scale)} ${unit}`;
+          target(`${what} for 30 MiB against 3, \`${rule}\`, ${name}`, '≤ 11×', got, ratio <= 11);
+        }
+      }
+    });
   },
 
   async large(proxies) {

@@ -36,6 +36,11 @@ export async function inTurns(rounds, jobs) {
   return means;
 }
 
+/** `VmRSS` is a process's resident memory, and `VmHWM` its peak. */
+export function residentBytes(pid, field) {
+  return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) * 1024;
+}
+
 export function machine() {
   return `${availableParallelism()} x ${cpus()[0].model}, load ${loadavg()[0].toFixed(1)}, Node ${process.version}`;
 }

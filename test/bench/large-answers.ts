@@ -1,6 +1,7 @@
 /** What one large answer costs, and what it does to small calls. */
 import assert from 'node:assert/strict';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
+import { residentBytes } from './cpu-time.ts';
 import { stopwatch, wrk } from './load.ts';
 import { answerName, KIB, MIB, quantile } from './proxies.ts';
 
@@ -47,8 +48,4 @@ export async function measureLargeAnswers(proxies, framing, nodeOptions) {
   await close();
   await gateway.stop();
   return { framing, memoryRatio, tenthMs: quantile(tenth, 0.5), wholeMs: quantile(whole, 0.5), p99Alone, p99Beside };
-}
-
-function residentBytes(pid, field) {
-  return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) * KIB;
 }

@@ -23,12 +23,13 @@ function done(summary)
 end`;
 
 /** Requests a second. Any error status or broken connection fails the run. */
-export async function wrk({ site, tokens }, target, { answer, seconds, tokenCount = 1, connections = 32 }) {
+export async function wrk({ site, tokens }, target, { answer, route, seconds, tokenCount = 1, connections = 32 }) {
   site.write('load.lua', SCRIPT);
   site.write(`tokens-${tokenCount}`, `${tokens.slice(0, tokenCount).join('\n')}\n`);
   const headers = Object.entries(headersOf(undefined, answer)).flatMap(([name, value]) => ['-H', `${name}: ${value}`]);
   const flags = ['-t1', `-c${connections}`, `-d${seconds}s`, '--timeout', '30s', '-s', 'load.lua', ...headers];
-  const command = ['-c', LOAD_CORE, 'wrk', ...flags, `${target.url}/mcp`, '--', callOf(), `tokens-${tokenCount}`];
+  const [path, body] = route ? [route, '{"state":"running"}'] : ['/mcp', callOf()];
+  const command = ['-c', LOAD_CORE, 'wrk', ...flags, target.url + path, '--', body, `tokens-${tokenCount}`];
   const { stdout } = await promisify(execFile)('taskset', command, { cwd: site.dir });
   const [requests, microseconds, errors] = /RESULT (.*)/.exec(stdout)[1].split(' ').map(Number);
   if (errors > 0) throw new Error(`${target.name} failed ${errors} requests for ${answer}:\n${stdout}`);

@@ -57,6 +57,7 @@ export class Proxies {
     for (const size of SIZES) both(Math.round(size), toolResult(JSON.stringify(rows(Math.round(size / bytesPerRow)))));
     both('leak', toolResult(JSON.stringify(rows(6, (index) => (index === 5 ? 'beta' : 'alpha')))));
     both('missing', toolResult('no such stream', { isError: true }));
+    site.write('answers/list.json', JSON.stringify({ rows: rows(Math.round(KIB / bytesPerRow)) }));
     site.write('answers/page.html', '<p>Not JSON</p>');
     site.write('answers/jwks.json', JSON.stringify({ keys: [{ ...this.key.jwk, alg: 'RS256' }] }));
     site.write('key.pem', createPublicKey(this.key.privateKey).export({ type: 'spki', format: 'pem' }));
@@ -72,6 +73,7 @@ export class Proxies {
     site.writePolicy({
       tools: {
         fleet_show: { classes: ['stream-state'], not_found: [{ error_text: 'no such stream' }] },
+        fleet_list: { classes: ['stream-state'], routes: ['POST /list'] },
         cost_show: { classes: ['cost'] },
       },
     });
@@ -187,6 +189,7 @@ backend upstream
          server {
            listen 127.0.0.1:${port}; root ${this.site.dir};
            location = /mcp { error_page 418 =200 /answers/$http_x_answer; return 418; }
+           location = /list { error_page 418 =200 /answers/$http_x_answer; return 418; }
            location /answers/ {}
            location / { return 404; }
          }

@@ -1,5 +1,6 @@
 /** Requests a second through each proxy, in alternating rounds. */
 import assert from 'node:assert/strict';
+import { cost, cpuOf } from './cpu-time.ts';
 import { stopwatch, wrk } from './load.ts';
 import { answerName, KIB, MIB, quantile } from './proxies.ts';
 
@@ -37,26 +38,42 @@ export async function measureThroughput(proxies, { rounds, seconds }) {
   return results;
 }
 
-/** This build's requests a second, as a share of another's. Processes differ by what their compiler made, so it takes several. */
+/**
+ * This build's calls for a second of its CPU time, as a share of another's. Processes differ by what their compiler
+ * made, so it takes several.
+ */
 export async function measureAgainst(proxies, binary, rounds) {
-  const answers = [KIB, 64 * KIB].flatMap((size) => [answerName(size, 'json'), answerName(size, 'sse')]);
-  const ratios = new Map(answers.map((answer) => [answer, []]));
+  const loads = [
+    ...[KIB, 64 * KIB].flatMap((size) => ['json', 'sse'].map((framing) => ({ answer: answerName(size, framing) }))),
+    { answer: 'list.json', route: '/list' },
+  ];
+  const ratios = loads.map(() => []);
+  const rateOf = async (build, load) => {
+    const calls = () => build.metric('rowfence_requests_total');
+    const before = await calls();
+    const { cpu } = await cost(
+      () => cpuOf(build.pid),
+      () => wrk(proxies, build, { ...load, seconds: 1 }),
+    );
+    return ((await calls()) - before) / cpu;
+  };
   for (let pair = 0; pair < 3; pair++) {
     const builds = [await proxies.startRowfence(), await proxies.startRowfence(undefined, binary)];
-    for (const answer of answers) for (const build of builds) await wrk(proxies, build, { answer, seconds: 3 });
-    for (const answer of answers) {
+    for (const load of loads) for (const build of builds) await wrk(proxies, build, { ...load, seconds: 3 });
+    for (const [index, load] of loads.entries()) {
       for (let round = 0; round < rounds; round++) {
         const rates = new Map();
-        for (const build of round % 2 ? builds : builds.toReversed()) {
-          rates.set(build, await wrk(proxies, build, { answer, seconds: 1 }));
-        }
-        ratios.get(answer).push(rates.get(builds[0]) / rates.get(builds[1]));
+        for (const build of round % 2 ? builds : builds.toReversed()) rates.set(build, await rateOf(build, load));
+        ratios[index].push(rates.get(builds[0]) / rates.get(builds[1]));
       }
     }
     for (const build of builds) assert.equal(await build.metric('rowfence_denials_total'), 0);
     await Promise.all(builds.map(({ stop }) => stop()));
   }
-  return answers.map((answer) => ({ answer, ratio: quantile(ratios.get(answer), 0.5) }));
+  return loads.map(({ answer, route }, index) => ({
+    name: route ? 'a route' : answer,
+    ratio: quantile(ratios[index], 0.5),
+  }));
 }
 
 /** Each proxy passes a good call and refuses a forged token, and rowfence refuses a leak. */
