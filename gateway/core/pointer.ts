@@ -3,6 +3,11 @@ import type { Steps } from './policy/policy.ts';
 
 const [QUOTE, COMMA, COLON, BACKSLASH, OPEN_BRACE] = [0x22, 0x2c, 0x3a, 0x5c, 0x7b];
 const BLANKS = /[ \t\r\n\ufeff]*/y;
+// Patterns pass over text three times as fast as a loop. Their repeats are bounded, since each one takes stack.
+const IN_STRING = String.raw`[^"\\]*(?:\\.[^"\\]*){0,1000}`;
+const STRING_PART = new RegExp(IN_STRING, 'sy');
+/** By step. Steps come from policies, never from a caller or an answer. */
+const PATTERNS = new Map<string, RegExp>();
 
 /**
  * Steps through the members or items of the container at `open`, in one pass and in place. Whoever reads a value to
@@ -15,8 +20,8 @@ export class Cursor {
   end: number | undefined;
   /** Just past the container, once it has been read. */
   after = 0;
+  readonly isObject: boolean;
   readonly #close: number;
-  readonly #isObject: boolean;
   #index = -1;
   #keyEnd = 0;
   #keyIsEscaped = false;
@@ -25,7 +30,7 @@ export class Cursor {
     private readonly text: string,
     open: number,
   ) {
-    this.#isObject = text.charCodeAt(open) === OPEN_BRACE;
+    this.isObject = text.charCodeAt(open) === OPEN_BRACE;
     this.#close = text.charCodeAt(open) + 2;
     this.end = open + 1;
   }
@@ -39,7 +44,7 @@ export class Cursor {
     }
     if (++this.#index > 0) at = this.#past(COMMA, at);
     this.from = at;
-    if (this.#isObject) {
+    if (this.isObject) {
       if (text.charCodeAt(at) !== QUOTE) throw new SyntaxError();
       let end = at + 1;
       while (end < text.length && text.charCodeAt(end) !== QUOTE && text.charCodeAt(end) !== BACKSLASH) end++;
@@ -61,7 +66,7 @@ export class Cursor {
   /** Whether the entry is the one that a pointer's step names. */
   is(step: string): boolean {
     if (step === '*') return true;
-    if (!this.#isObject) return step === String(this.#index);
+    if (!this.isObject) return step === String(this.#index);
     if (this.#keyIsEscaped) return JSON.parse(this.text.slice(this.from, this.#keyEnd)) === step;
     return this.#keyEnd - this.from - 2 === step.length && this.text.startsWith(step, this.from + 1);
   }
@@ -77,15 +82,25 @@ export function isContainer(text: string, at: number): boolean {
 }
 
 export function pastValue(text: string, start: number): number {
-  const end = endOfValue(text, start);
+  const end = text.charCodeAt(start) === QUOTE ? pastString(text, start) : endOfValue(text, start);
   if (end === start || end > text.length) throw new SyntaxError();
   return end;
 }
 
 export function pastBlanks(text: string, from: number): number {
-  BLANKS.lastIndex = from;
-  BLANKS.test(text);
-  return BLANKS.lastIndex;
+  return past(BLANKS, text, from);
+}
+
+function pastString(text: string, start: number): number {
+  let at = start + 1;
+  while (at < text.length - 1 && text.charCodeAt(at) !== QUOTE) at = past(STRING_PART, text, at);
+  if (text.charCodeAt(at) !== QUOTE) throw new SyntaxError();
+  return at + 1;
+}
+
+function past(pattern: RegExp, text: string, from: number): number {
+  pattern.lastIndex = from;
+  return pattern.test(text) ? pattern.lastIndex : from;
 }
 
 /** The JSON that a string holds, if it starts like an object or an array. */
@@ -112,8 +127,23 @@ export function collect(text: string, start: number, steps: Steps, index: number
     return start + value.raw.length;
   }
   const cursor = new Cursor(text, start);
-  while (cursor.next()) if (cursor.is(step)) cursor.end = collect(text, cursor.start, steps, index + 1, found);
+  const others = cursor.isObject && step !== '*' ? membersOtherThan(step) : undefined;
+  while (cursor.next()) {
+    if (cursor.is(step)) cursor.end = collect(text, cursor.start, steps, index + 1, found);
+    if (others) cursor.end = past(others, text, cursor.skip());
+  }
   return cursor.after;
+}
+
+/** Matches a run of members whose value is no container, and whose key has no escape and cannot be `step`. */
+function membersOtherThan(step: string): RegExp {
+  let pattern = PATTERNS.get(step);
+  if (!pattern) {
+    const member = String.raw`"(?!${step.replace(/\W/g, '.')}")[^"\\]*": ?(?:"${IN_STRING}"|[\w.+-]+)`;
+    pattern = new RegExp(String.raw`(?:,[ \t\r\n]*${member}){0,100}`, 'sy');
+    PATTERNS.set(step, pattern);
+  }
+  return pattern;
 }
 
 /** A JSON Pointer, from its steps. */

@@ -127,6 +127,8 @@ const PARTS = {
           const got = `${times(ratio)}, ${whole(large[field] / scale)} against ${whole(small[field] / scale)} ${unit}`;
           target(`${what} for 30 MiB against 3, \`${rule}\`, ${name}`, '≤ 11×', got, ratio <= 11);
         }
+        const stallMs = await gateway.measureStall(form, rule, 30 * MIB);
+        console.log(`Beside 30 MiB of ${name} under \`${rule}\`, another request waits up to ${whole(stallMs)} ms.`);
       }
     });
   },

@@ -83,7 +83,7 @@ export async function measureRows(form, size, rounds = 8) {
       return { cpu: (user + system) / (repeats * answer.length), elapsed: 0 };
     });
   }
-  await inTurns(3, jobs);
+  await inTurns(5, jobs);
   const means = await inTurns(rounds, jobs);
   return Object.fromEntries(Object.keys(ways).map((name, index) => [name, 1 / means[index].cpu]));
 }
@@ -147,6 +147,21 @@ export class FencedGateway {
       return this.#cost(() => this.#call(form, name, counts[index]));
     });
     return (await inTurns(rounds, jobs)).map(({ cpu }, index) => ({ ms: cpu / counts[index], rise: rises[index] }));
+  }
+
+  /** The longest that a request which needs no upstream waits while one answer is read. */
+  async measureStall(form, name, size) {
+    this.answer = answerOf(form, size, name);
+    let [isDone, longestMs] = [false, 0];
+    const ask = async () => {
+      while (!isDone) {
+        const startedAt = performance.now();
+        await (await this.#pool.request({ method: 'GET', path: '/.well-known/oauth-protected-resource' })).body.dump();
+        longestMs = Math.max(longestMs, performance.now() - startedAt);
+      }
+    };
+    await Promise.all([ask(), this.#call(form, name, 1).finally(() => (isDone = true))]);
+    return longestMs;
   }
 
   async close() {

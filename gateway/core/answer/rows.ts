@@ -12,6 +12,7 @@ const TURN_MS = 1;
 /** The clock is read once for this many rows. */
 const ROWS_A_READING = 256;
 const MAX_VIOLATIONS = 100;
+const NAMES_REMEMBERED = 1000;
 /** The lists of an MCP result whose every item is a payload, and the members on the way to an item's text. */
 const ITEM_LISTS = ['content', 'contents', 'messages'];
 const TEXT_HOLDERS = ['resource', 'content'];
@@ -87,7 +88,16 @@ class Rows {
     private readonly rules: readonly Each[],
     slice: Pick<Slice, 'covers'>,
   ) {
-    this.#covers = (name) => slice.covers(name, 'read');
+    // Rows repeat a few names.
+    const known = new Map<string, boolean>();
+    this.#covers = (name) => {
+      let isCovered = known.get(name);
+      if (isCovered === undefined) {
+        isCovered = slice.covers(name, 'read');
+        if (known.size < NAMES_REMEMBERED) known.set(name, isCovered);
+      }
+      return isCovered;
+    };
   }
 
   /** A JSON-RPC message. A finished task holds its call's result one level down. */

@@ -65,6 +65,35 @@ test('what is left is what parsing and filtering leaves, however it is spaced, e
   expect(dropped).toBeGreaterThan(100);
 });
 
+test('an owner is found among any other members, and never inside their strings', async () => {
+  const key = fc.constantFrom('org', 'org.id', 'org-id', 'a(b', 'é', 'a\u2028', 'a"b', 'a\\', '', 'orgs');
+  const decoy = fc.constantFrom('alpha', '","org":"alpha', '\\', '\\"'.repeat(700), -1.5e-7, null, { org: 'alpha' });
+  const member = fc.tuple(key, fc.oneof({ weight: 3, arbitrary: fc.constantFrom('alpha', 'beta') }, decoy));
+  const spaced = fc.constantFrom([',', ':'], [',\n ', ': '], [' , ', ' : ']);
+  const members = fc.array(member, { maxLength: 30, size: 'max' });
+  const property = fc.asyncProperty(key, members, spaced, async (step, entries, [comma, colon]) => {
+    const text = `[{${entries.map((entry) => entry.map((part) => JSON.stringify(part)).join(colon)).join(comma)}}]`;
+    const named = entries.filter(([name, value]) => name === step && value !== null);
+    const isKept = named.length > 0 && named.every(([, value]) => value === 'alpha');
+    const narrowed = await narrow(text, 'body', { row: ['*'], at: [step], drop: true, remove: [] });
+    expect(narrowed.text).toBe(isKept ? text : '[]');
+  });
+  await fc.assert(property, runs(1000));
+});
+
+test.each([
+  ['escapes', `"note":"${'\\n'.repeat(10_000_000)}"`],
+  ['members', `${'"a":"",'.repeat(3_000_000)}"b":1`],
+])('a second owner counts after millions of %s', async (_what, between) => {
+  const text = `[{"org":"alpha",${between},"org":"beta"}]`;
+  const { dropped } = await narrow(text, 'body', { row: ['*'], at: ['org'], drop: true, remove: [] });
+  expect(dropped).toBe(1);
+});
+
+test.each(['"', '"a', '"a\\', '"a\\"', '[{"a":1,"b":"c\\'])('%s is cut off, and unreadable', (text) =>
+  expect(narrow(text)).rejects.toMatchObject({ cause: 'response-unreadable' }),
+);
+
 test('damaged text ends in a denial or a verdict, and never in a fault or a hang', () =>
   forManyDice(3000, async (dice) => {
     const rule = {
