@@ -104,13 +104,17 @@ const PARTS = {
   async each() {
     for (const [name, form] of Object.entries(FORMS)) {
       for (const size of [KIB, 64 * KIB, MIB]) {
-        const { plain, each, drop, parse } = await measureRows(form, size);
+        const { plain, each, drop, parse, parseAndCheck } = await measureRows(form, size);
         const compare = (key, ours, theirs, least, what) => {
           const got = `${times(ours / theirs)}, ${whole(ours)} against ${whole(theirs)} MB/s`;
           target(`\`${key}\` at ${sizeName(size)}, ${name}`, `≥ ${least}× ${what}`, got, ours / theirs >= least);
         };
         compare('each', each, plain, 0.5, 'the plain check');
         compare('else: drop', drop, parse, 1, 'parse, filter and stringify');
+        const checked = times(drop / parseAndCheck);
+        console.log(
+          `At ${sizeName(size)} of ${name}, \`else: drop\` has ${checked} the speed of parsing and checking.`,
+        );
       }
     }
   },

@@ -66,11 +66,18 @@ export async function measureRows(form, size, rounds = 8) {
     return async (chunks) => (await Checked.narrowed(chunks, inspection, form.isMcp ? 'result' : 'body', 200)).chunks;
   };
   const parse = (chunks) => [Buffer.from(form.parseAndFilter(Buffer.concat(chunks).toString()))];
-  const ways = { plain: inspect('plain'), each: inspect('each'), drop: inspect('drop'), parse };
+  const plain = inspect('plain');
+  const ways = {
+    plain,
+    each: inspect('each'),
+    drop: inspect('drop'),
+    parse,
+    parseAndCheck: (chunks) => plain(parse(chunks)),
+  };
 
   const jobs = [];
   for (const [name, work] of Object.entries(ways)) {
-    const answer = answerOf(form, size, name === 'parse' ? 'drop' : name);
+    const answer = answerOf(form, size, name.startsWith('parse') ? 'drop' : name);
     const chunks = range(Math.ceil(answer.length / SOCKET_READ_BYTES), (index) =>
       answer.subarray(index * SOCKET_READ_BYTES, (index + 1) * SOCKET_READ_BYTES),
     );
@@ -127,7 +134,7 @@ export class FencedGateway {
   }
 
   /** For each size, the gateway's milliseconds for one answer, and what one answer adds to a fresh process's peak. */
-  async measureGrowth(form, name, sizes, rounds = 4) {
+  async measureGrowth(form, name, sizes, rounds = 6) {
     const answers = sizes.map((size) => answerOf(form, size, name));
     const rises = [];
     for (const answer of answers) {

@@ -70,7 +70,7 @@ class Draft {
   }
 
   toString(): string {
-    return this.#parts.length === 0 ? this.text : this.#parts.join('') + this.text.slice(this.#copied);
+    return this.#parts.length === 0 ? this.text : this.#parts.concat(this.text.slice(this.#copied)).join('');
   }
 }
 
