@@ -71,9 +71,10 @@ test('an owner is found among any other members, and never inside their strings'
   const member = fc.tuple(key, fc.oneof({ weight: 3, arbitrary: fc.constantFrom('alpha', 'beta') }, decoy));
   const spaced = fc.constantFrom([',', ':'], [',\n ', ': '], [' , ', ' : ']);
   const members = fc.array(member, { maxLength: 30, size: 'max' });
-  const property = fc.asyncProperty(key, members, spaced, async (step, entries, [comma, colon]) => {
+  const wanted = fc.oneof(key, fc.constant('*'));
+  const property = fc.asyncProperty(wanted, members, spaced, async (step, entries, [comma, colon]) => {
     const text = `[{${entries.map((entry) => entry.map((part) => JSON.stringify(part)).join(colon)).join(comma)}}]`;
-    const named = entries.filter(([name, value]) => name === step && value !== null);
+    const named = entries.filter(([name, value]) => [name, '*'].includes(step) && value !== null);
     const isKept = named.length > 0 && named.every(([, value]) => value === 'alpha');
     const narrowed = await narrow(text, 'body', { row: ['*'], at: [step], drop: true, remove: [] });
     expect(narrowed.text).toBe(isKept ? text : '[]');
