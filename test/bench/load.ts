@@ -1,5 +1,6 @@
 /** The two ways in which the comparison sends calls: as many as `wrk` can, or one at a time with a stopwatch. */
 import { execFile } from 'node:child_process';
+import { existsSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { Client } from 'undici';
 import { callOf, headersOf, LOAD_CORE } from './proxies.ts';
@@ -24,8 +25,10 @@ end`;
 
 /** Requests a second. Any error status or broken connection fails the run. */
 export async function wrk({ site, tokens }, target, { answer, route, seconds, tokenCount = 1, connections = 32 }) {
-  site.write('load.lua', SCRIPT);
-  site.write(`tokens-${tokenCount}`, `${tokens.slice(0, tokenCount).join('\n')}\n`);
+  // Another run may be reading them.
+  const writeOnce = (name, text) => existsSync(site.path(name)) || site.write(name, text);
+  writeOnce('load.lua', SCRIPT);
+  writeOnce(`tokens-${tokenCount}`, `${tokens.slice(0, tokenCount).join('\n')}\n`);
   const headers = Object.entries(headersOf(undefined, answer)).flatMap(([name, value]) => ['-H', `${name}: ${value}`]);
   const flags = ['-t1', `-c${connections}`, `-d${seconds}s`, '--timeout', '30s', '-s', 'load.lua', ...headers];
   const [path, body] = route ? [route, '{"state":"running"}'] : ['/mcp', callOf()];

@@ -39,8 +39,8 @@ export async function measureThroughput(proxies, { rounds, seconds }) {
 }
 
 /**
- * This build's calls for a second of its CPU time, as a share of another's. Processes differ by what their compiler
- * made, so it takes several.
+ * This build's calls for a second of its CPU time, as a share of another's. The two share a core at the same time, so
+ * they meet the same noise. Processes differ by what their compiler made, so it takes several.
  */
 export async function measureAgainst(proxies, binary, rounds) {
   const loads = [
@@ -59,12 +59,11 @@ export async function measureAgainst(proxies, binary, rounds) {
   };
   for (let pair = 0; pair < 3; pair++) {
     const builds = [await proxies.startRowfence(), await proxies.startRowfence(undefined, binary)];
-    for (const load of loads) for (const build of builds) await wrk(proxies, build, { ...load, seconds: 3 });
+    for (const load of loads) await Promise.all(builds.map((build) => wrk(proxies, build, { ...load, seconds: 4 })));
     for (const [index, load] of loads.entries()) {
       for (let round = 0; round < rounds; round++) {
-        const rates = new Map();
-        for (const build of round % 2 ? builds : builds.toReversed()) rates.set(build, await rateOf(build, load));
-        ratios[index].push(rates.get(builds[0]) / rates.get(builds[1]));
+        const [ours, theirs] = await Promise.all(builds.map((build) => rateOf(build, load)));
+        ratios[index].push(ours / theirs);
       }
     }
     for (const build of builds) assert.equal(await build.metric('rowfence_denials_total'), 0);
