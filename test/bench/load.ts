@@ -1,5 +1,6 @@
 /** The two ways in which the comparison sends calls: as many as `wrk` can, or one at a time with a stopwatch. */
 import { execFile } from 'node:child_process';
+import { existsSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { Client } from 'undici';
 import { callOf, headersOf, LOAD_CORE } from './proxies.ts';
@@ -23,12 +24,15 @@ function done(summary)
 end`;
 
 /** Requests a second. Any error status or broken connection fails the run. */
-export async function wrk({ site, tokens }, target, { answer, seconds, tokenCount = 1, connections = 32 }) {
-  site.write('load.lua', SCRIPT);
-  site.write(`tokens-${tokenCount}`, `${tokens.slice(0, tokenCount).join('\n')}\n`);
+export async function wrk({ site, tokens }, target, { answer, route, seconds, tokenCount = 1, connections = 32 }) {
+  // Another run may be reading them.
+  const writeOnce = (name, text) => existsSync(site.path(name)) || site.write(name, text);
+  writeOnce('load.lua', SCRIPT);
+  writeOnce(`tokens-${tokenCount}`, `${tokens.slice(0, tokenCount).join('\n')}\n`);
   const headers = Object.entries(headersOf(undefined, answer)).flatMap(([name, value]) => ['-H', `${name}: ${value}`]);
   const flags = ['-t1', `-c${connections}`, `-d${seconds}s`, '--timeout', '30s', '-s', 'load.lua', ...headers];
-  const command = ['-c', LOAD_CORE, 'wrk', ...flags, `${target.url}/mcp`, '--', callOf(), `tokens-${tokenCount}`];
+  const [path, body] = route ? [route, '{"state":"running"}'] : ['/mcp', callOf()];
+  const command = ['-c', LOAD_CORE, 'wrk', ...flags, target.url + path, '--', body, `tokens-${tokenCount}`];
   const { stdout } = await promisify(execFile)('taskset', command, { cwd: site.dir });
   const [requests, microseconds, errors] = /RESULT (.*)/.exec(stdout)[1].split(' ').map(Number);
   if (errors > 0) throw new Error(`${target.name} failed ${errors} requests for ${answer}:\n${stdout}`);
