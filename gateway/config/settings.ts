@@ -95,8 +95,8 @@ export function upstreamName(upstream: UpstreamSettings): string {
 
 /** Whether each tenant gets a process that is told its name, or a credential of its own. */
 export function isolates(upstream: UpstreamSettings): boolean {
-  const texts = 'url' in upstream ? [] : [...upstream.command, ...Object.values(upstream.env)];
-  return upstream.credential !== undefined || texts.some((text) => /\{names?\}/.test(text));
+  const texts = 'url' in upstream ? [] : [...upstream.command, ...Object.values(upstream.env), upstream.cwd];
+  return upstream.credential !== undefined || texts.some((text) => /\{\+?names?\}/.test(text));
 }
 
 /** The issuer that `local: true` stands for, in tokens and in bindings. */

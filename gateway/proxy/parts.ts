@@ -26,6 +26,8 @@ export interface Transport {
 }
 
 export interface OpenTransport extends Transport {
+  /** How many run, if the upstream is a command. */
+  readonly processes?: number;
   close(): Promise<void>;
 }
 
@@ -86,7 +88,7 @@ export async function openShared(settings: Settings, report: Report): Promise<Sh
 export function serverParts(shared: Shared, settings: ServerSettings, observer = UNOBSERVED) {
   const { limits, batch, budget, report } = shared;
   const denier = denierOf(shared, settings, observer);
-  const transport = openTransport(settings, report);
+  const transport = openTransport(settings, report, budget);
   return { limits, batch, budget, observer, denier, transport, secrets: openSecrets(settings) } satisfies Parts;
 }
 

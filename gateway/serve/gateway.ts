@@ -103,6 +103,7 @@ export class Gateway implements Service {
     const ready = (await this.problems()).length === 0;
     const readings = {
       policies: this.servers.map(({ settings, policy }) => [settings.path, policy.rulebook?.policy] as const),
+      processes: this.servers.map(({ settings, parts }) => [settings.path, parts.transport.processes] as const),
       store: store.head(),
       bufferedBytes: shared.budget.held,
       openRequests: this.#requests.size,

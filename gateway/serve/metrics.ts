@@ -13,6 +13,7 @@ const SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5,
 /** What is read at each scrape. */
 export interface Readings {
   readonly policies: readonly (readonly [server: string | undefined, policy: Policy | undefined])[];
+  readonly processes: readonly (readonly [server: string | undefined, count: number | undefined])[];
   readonly store: { readonly rows: number; readonly hash: string };
   readonly bufferedBytes: number;
   readonly openRequests: number;
@@ -49,6 +50,7 @@ export class Metrics {
   readonly #rows = this.#gauge('store_rows', 'Binding rows verified.', 'min');
   readonly #buffered = this.#gauge('buffered_bytes', 'Bytes held under limits.buffered_bytes.', 'sum');
   readonly #open = this.#gauge('open_requests', 'Requests, streams and sockets in progress.', 'sum');
+  readonly #processes = this.#gauge('processes', 'Processes of upstream.command that run.', 'sum', 'server');
 
   constructor() {
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 });
@@ -81,12 +83,13 @@ export class Metrics {
     };
   }
 
-  snapshot({ policies, store, bufferedBytes, openRequests }: Readings): Promise<Snapshot> {
+  snapshot({ policies, processes, store, bufferedBytes, openRequests }: Readings): Promise<Snapshot> {
     this.#open.set(openRequests);
     this.#policy.reset();
     for (const [server, policy] of policies) {
       this.#policy.set({ ...(server && { server }), hash: policy?.hash ?? '' }, Number(policy !== undefined));
     }
+    for (const [server, count] of processes) this.#processes.set({ ...(server && { server }) }, count ?? 0);
     this.#store.reset();
     this.#store.set({ head: store.hash }, 1);
     this.#rows.set(store.rows);

@@ -1,11 +1,11 @@
 import { InputError } from '../../config/input-error.ts';
+import { rulebookOf } from '../../config/policy-file.ts';
 import { type ServerSettings, upstreamName } from '../../config/settings.ts';
 import { allowed, Denial, Rejection } from '../../core/denial.ts';
 import { Json } from '../../core/json.ts';
 import { imaginedPrincipal } from '../../core/operator.ts';
 import type { Policy, Rule } from '../../core/policy/policy.ts';
 import type { Route } from '../../core/policy/route.ts';
-import { Rulebook } from '../../core/policy/rulebook.ts';
 import { openSecrets } from '../../identity/secrets.ts';
 import { LocalGateway, trialParts } from '../local.ts';
 import { offeredTools } from '../mcp/client.ts';
@@ -48,7 +48,7 @@ interface Planned {
 /** Calls each read tool, over MCP and on each route, as a tenant of each stream would through the gateway. */
 export async function probe(options: ProbeOptions): Promise<Report> {
   const { settings, policy, streams, tools, given, onProgress } = options;
-  const rulebook = new Rulebook(policy, settings.limits.depth, settings.forwardHeaders);
+  const rulebook = rulebookOf(policy, settings);
   const tap = new Tap(settings);
   const parts = trialParts(tap, settings.limits, openSecrets(settings));
   const probers = streams.map((stream): Prober => {

@@ -1,12 +1,13 @@
 import { z } from 'zod';
 import { InputError } from '../../../config/input-error.ts';
+import { rulebookOf } from '../../../config/policy-file.ts';
 import type { ServerSettings } from '../../../config/settings.ts';
 import { branchesOver, EVERYTHING, isName, isStream } from '../../../core/access/names.ts';
 import type { Principal } from '../../../core/access/principal.ts';
 import { Denial } from '../../../core/denial.ts';
 import { operatorPrincipal } from '../../../core/operator.ts';
 import type { Policy } from '../../../core/policy/policy.ts';
-import { Rulebook } from '../../../core/policy/rulebook.ts';
+import type { Rulebook } from '../../../core/policy/rulebook.ts';
 import { requiredParameters } from '../../fill-route.ts';
 import { offeredTools } from '../../mcp/client.ts';
 import type { Choices, OfferedTool } from '../api.ts';
@@ -25,7 +26,7 @@ export interface Session {
 export function openSession(settings: ServerSettings, policy: Policy, { grants }: Snapshot, input: unknown): Session {
   const { scope } = parseInput(scopeQuery, input);
   const principal = operatorPrincipal('console', policy, scope === undefined ? [] : [scope], grants.roles);
-  return { settings, rulebook: new Rulebook(policy, settings.limits.depth, settings.forwardHeaders), principal };
+  return { settings, rulebook: rulebookOf(policy, settings), principal };
 }
 
 /** The scopes that grants in force name, branches first, and the tools that only read. */
