@@ -64,23 +64,36 @@ const PARTS = {
     const token = await issuer.token();
 
     const [through, alone] = await inTurns(6, [
-      () => cost(() => 0, () => sessionAt(gateway.url, token).open()),
       () =>
-        cost(() => 0, async () => {
-          const child = spawn(FILESYSTEM, [site.path('data/acme')], { stdio: ['pipe', 'pipe', 'ignore'] });
-          child.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'initialize', params: HELLO })}\n`);
-          await once(child.stdout, 'data');
-          child.kill();
-        }),
+        cost(
+          () => 0,
+          () => sessionAt(gateway.url, token).open(),
+        ),
+      () =>
+        cost(
+          () => 0,
+          async () => {
+            const child = spawn(FILESYSTEM, [site.path('data/acme')], { stdio: ['pipe', 'pipe', 'ignore'] });
+            child.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'initialize', params: HELLO })}\n`);
+            await once(child.stdout, 'data');
+            child.kill();
+          },
+        ),
     ]);
-    console.log(`first call: ${through.elapsed.toFixed(0)} ms; the program's own start: ${alone.elapsed.toFixed(0)} ms`);
+    console.log(
+      `first call: ${through.elapsed.toFixed(0)} ms; the program's own start: ${alone.elapsed.toFixed(0)} ms`,
+    );
 
     const jobs = [];
-    for (const [url, pid] of [[gateway.url, gateway.child.pid], [`http://127.0.0.1:${port}`, peer.pid]]) {
+    for (const [url, pid] of [
+      [gateway.url, gateway.child.pid],
+      [`http://127.0.0.1:${port}`, peer.pid],
+    ]) {
       const session = sessionAt(url, token);
       await session.open();
       const calls = async () => {
-        for (let count = 0; count < 100; count++) assert.match((await session.call('read_text_file', { path })).text, /word word/);
+        for (let count = 0; count < 100; count++)
+          assert.match((await session.call('read_text_file', { path })).text, /word word/);
       };
       jobs.push(() => cost(() => cpuOf(pid), calls));
     }
@@ -106,7 +119,8 @@ const PARTS = {
       const session = sessionAt(gateway.url, await issuer.token({ sub }));
       const opened = await session.open();
       const { status, text } = opened.status === 202 ? await session.call('whoami', {}) : opened;
-      if (status === 200) assert.deepEqual(JSON.parse(JSON.parse(/\{.*/.exec(text)[0]).result.content[0].text).args, [sub]);
+      if (status === 200)
+        assert.deepEqual(JSON.parse(JSON.parse(/\{.*/.exec(text)[0]).result.content[0].text).args, [sub]);
       tally[status] = (tally[status] ?? 0) + 1;
       most = Math.max(most, await gateway.metric('rowfence_processes'));
     }
@@ -115,11 +129,15 @@ const PARTS = {
     await emptied();
     const before = [children(), descriptors()];
     const queue = [...tenants, ...tenants];
-    await Promise.all(range(8, async () => {
-      while (queue.length > 0) await turn(queue.shift());
-    }));
+    await Promise.all(
+      range(8, async () => {
+        while (queue.length > 0) await turn(queue.shift());
+      }),
+    );
     await emptied();
-    console.log(`200 tenants, two turns each, eight at once: ${JSON.stringify(tally)} by status, ${most} processes at most`);
+    console.log(
+      `200 tenants, two turns each, eight at once: ${JSON.stringify(tally)} by status, ${most} processes at most`,
+    );
     console.log(`children and descriptors: ${before} before, ${[children(), descriptors()]} after`);
   },
 
@@ -141,12 +159,19 @@ const PARTS = {
           assert.equal(statusCode, 200, await body.text());
         }
       };
-      jobs.push(() => cost(() => cpuOf(child.pid), () => Promise.all(range(10, client))));
+      jobs.push(() =>
+        cost(
+          () => cpuOf(child.pid),
+          () => Promise.all(range(10, client)),
+        ),
+      );
     }
     await inTurns(30, jobs);
     const [one, twenty] = await inTurns(60, jobs);
     const ratio = (kind) => `${(twenty[kind] / one[kind]).toFixed(2)}x`;
-    console.log(`a call to the last of 20 servers, against the only one: ${ratio('cpu')} CPU, ${ratio('elapsed')} elapsed`);
+    console.log(
+      `a call to the last of 20 servers, against the only one: ${ratio('cpu')} CPU, ${ratio('elapsed')} elapsed`,
+    );
   },
 };
 

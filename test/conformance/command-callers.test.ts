@@ -263,6 +263,17 @@ describe('the caps', () => {
     expect((await Promise.all(busy)).map(said)).toEqual([1, 1]);
   });
 
+  test('let no tenant keep others out with idle processes, and cost none its only session', async () => {
+    const gateway = await rig.run({ command, max_processes: 2 });
+    const [first, second] = [await gateway.session(), await gateway.session()];
+    const { pid } = await (await gateway.stateless('other')).whoami();
+    expect((await first.call('whoami')).status).toBe(404);
+    await gateway.session('third');
+    expect(exists(pid)).toBe(false);
+    expect((await gateway.hello('other')).status).toBe(429);
+    expect((await second.call('whoami')).status).toBe(200);
+  });
+
   test('end a process that is idle, though its client listens, and not one that works', async () => {
     const gateway = await rig.run({ command, idle_ms: 2000 });
     const working = await gateway.stateless();

@@ -6,7 +6,10 @@ import { CLIENTS } from '../support/sdk-clients.ts';
 import { FOREIGN, OPEN, rows, useSdk } from '../support/sdk-rig.ts';
 import { BINARY } from '../support/site.ts';
 
-const rig = useSdk({ tools: { narrowed: { classes: ['cost'] }, leaking: OPEN, asking: OPEN } }, { serving: false });
+const rig = useSdk(
+  { mcp: { roots: 'allow' }, tools: { narrowed: { classes: ['cost'] }, leaking: OPEN, asking: OPEN } },
+  { serving: false },
+);
 
 function define(server, sdk) {
   server.registerTool('narrowed', {}, (context) => rows(...sdk.call(context).slice));

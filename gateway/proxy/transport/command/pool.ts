@@ -28,15 +28,14 @@ export class Pool {
     return this.#bySession.get(session);
   }
 
-  /** Past a cap only the tenant's own process gives way, so that nobody can end another tenant's session. */
   start(terms: Omit<Terms, 'after' | 'idleMs' | 'onEnd'>): Conversation {
     const { tenant, session } = terms;
     const { idleMs, maxProcesses, maxPerTenant } = this.caps;
     const own = this.of(tenant);
     if (own.length >= maxPerTenant || this.#running >= maxProcesses) {
-      const [longestIdle] = own.filter(({ isIdle }) => isIdle).sort((a, b) => a.usedAt - b.usedAt);
-      if (!longestIdle) throw new RateLimited('No more processes can be started just now. Try again shortly.');
-      void longestIdle.end('it gave way to another of its tenant');
+      const spare = longestIdle(own) ?? (own.length < maxPerTenant ? longestIdle(this.#beyondShare(own)) : undefined);
+      if (!spare) throw new RateLimited('No more processes can be started just now. Try again shortly.');
+      void spare.end('it gave way to another');
     }
     // The caps count a process until it has gone, and its successor may want its files.
     const isCrowded = this.#running + this.#leaving.size >= maxProcesses;
@@ -59,10 +58,21 @@ export class Pool {
     return started;
   }
 
+  /** Others' processes that may give way: one with no session, or of a tenant who would still have as many as the asker. */
+  #beyondShare(own: readonly Conversation[]): Conversation[] {
+    return [...this.#byTenant.values()].flatMap((theirs) =>
+      [...theirs].filter(({ terms }) => !terms.session || theirs.size > own.length + 1),
+    );
+  }
+
   async close(): Promise<void> {
     for (const tenant of [...this.#byTenant.keys()]) {
       for (const each of this.of(tenant)) void each.end('the gateway is stopping');
     }
     await Promise.all(this.#leaving.keys());
   }
+}
+
+function longestIdle(some: readonly Conversation[]): Conversation | undefined {
+  return some.filter(({ isIdle }) => isIdle).sort((a, b) => a.usedAt - b.usedAt)[0];
 }

@@ -28,7 +28,8 @@ export async function firstDraft(settings: ServerSettings, asked: Asked): Promis
   const policy = shellWord(relative('.', settings.policy));
   const config = resolve(asked.config) === resolve('rowfence.yaml') ? '' : ` --config ${shellWord(asked.config)}`;
   try {
-    const offers = await listOffers(settings, mcpPath, new Map([[NO_POLICY.slice.header, JSON.stringify([stream])]]));
+    const slice = new Map([[NO_POLICY.slice.header, JSON.stringify([stream])]]);
+    const offers = await listOffers(settings, mcpPath, slice, stream === EVERYTHING ? undefined : stream);
     if (!isIsolated) {
       const shared =
         'All tenants share this server, so the draft allows nothing yet: docs/onboarding.md says how to fence it.';
