@@ -21,12 +21,12 @@ tools:
   search_nodes: { classes: [memory], accepts: [query] }
   open_nodes: { classes: [memory], accepts: [names] }
 
-  create_entities: { classes: [memory], needs: write, accepts: [entities] }
-  create_relations: { classes: [memory], needs: write, accepts: [relations] }
-  add_observations: { classes: [memory], needs: write, accepts: [observations] }
-  delete_entities: { classes: [memory], needs: write, accepts: [entityNames] }
-  delete_observations: { classes: [memory], needs: write, accepts: [deletions] }
-  delete_relations: { classes: [memory], needs: write, accepts: [relations] }
+  create_entities: { classes: [memory], needs: write, rows: upstream, accepts: [entities] }
+  create_relations: { classes: [memory], needs: write, rows: upstream, accepts: [relations] }
+  add_observations: { classes: [memory], needs: write, rows: upstream, accepts: [observations] }
+  delete_entities: { classes: [memory], needs: write, rows: upstream, accepts: [entityNames] }
+  delete_observations: { classes: [memory], needs: write, rows: upstream, accepts: [deletions] }
+  delete_relations: { classes: [memory], needs: write, rows: upstream, accepts: [relations] }
 
 resources:
   memory://knowledge-graph: { classes: [memory] }

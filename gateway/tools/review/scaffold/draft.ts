@@ -38,7 +38,9 @@ export function draftPolicy(offers: readonly Offer[], wanted: readonly Offer[], 
 
 /** The same where tenants share no process. No row needs fencing, so it is ready to use. */
 export function draftIsolated(offers: readonly Offer[]): string {
-  return textOf(ISOLATED_HEAD, DEFAULT_MCP_PATH, offers, (offer) => entryLines(offer, DRAFT_CLASS, []));
+  return textOf(ISOLATED_HEAD, DEFAULT_MCP_PATH, offers, (offer) =>
+    entryLines(offer, DRAFT_CLASS, offer.readOnly ? [] : ['rows: upstream']),
+  );
 }
 
 function textOf(
