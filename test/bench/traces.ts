@@ -7,9 +7,9 @@ import { createServer } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { freePort } from '../support/free-port.ts';
-import { cpuOf, machine } from './cpu-time.ts';
+import { cpuOf, machine, residentBytes } from './cpu-time.ts';
 import { stopwatch, wrk } from './load.ts';
-import { answerName, callOf, KIB, Proxies, quantile } from './proxies.ts';
+import { answerName, callOf, KIB, MIB, Proxies, quantile } from './proxies.ts';
 
 const ROUNDS = Number(process.argv[2] ?? 15);
 const DENIALS = 40;
@@ -33,7 +33,7 @@ const CASES = [
 ];
 
 const eventLoopCpu = (pid) => Number.parseInt(readFileSync(`/proc/${pid}/schedstat`, 'utf8'), 10) / 1e6;
-const residentMib = (pid) => Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
+const residentMib = (pid) => residentBytes(pid, 'VmRSS') / MIB;
 const callsOf = (gateway) => gateway.metric('rowfence_requests_total', 'fleet_show');
 
 const proxies = await new Proxies().prepare(1);

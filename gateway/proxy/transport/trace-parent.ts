@@ -34,5 +34,13 @@ export function bodyWithParent({ request, rulebook, passthrough }: Permit, paren
   const isMessage = !passthrough && path === rulebook.policy.mcpPath && typeof body === 'string';
   if (!isMessage || body.length > MAX_REWRITTEN || !body.includes('traceparent')) return body;
   const message = Json.ofChecked(body);
-  return message.get(...IN_META) ? message.with(IN_META, Json.of(written(parent))).raw : body;
+  return message.get(...IN_META) ? messageWithParent(message, parent).raw : body;
+}
+
+/** Puts the parent in a request's `_meta`, which is its only way over stdio. All else stays as it was judged. */
+export function messageWithParent(message: Json, parent: TraceParent): Json {
+  if (message.raw.length > MAX_REWRITTEN || !message.get('method')) return message;
+  const hasRoom = [message.get('params'), message.get('params', '_meta')].every((each) => !each || each.isObject);
+  const isWanted = message.get('id') ?? message.get(...IN_META);
+  return hasRoom && isWanted ? message.with(IN_META, Json.of(written(parent))) : message;
 }
