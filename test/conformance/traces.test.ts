@@ -13,7 +13,8 @@ const rig = useRig({
   settings: { upstream: { headers: { authorization: 'Bearer SECRET-credential' } } },
   policy: {
     tools: {
-      show: { classes, routes: ['GET /invoices', 'GET /invoices/:id', 'POST /search'] },
+      show: { classes, routes: ['GET /invoices', 'GET /invoices/:id'] },
+      search: { classes, inject: 'streams', routes: ['POST /search'] },
       edit: {
         classes,
         owner: { get: '/owners/{id}', at: '/org' },
@@ -247,9 +248,9 @@ describe('MCP', () => {
   });
 
   test("leaves a route's body as it is, whatever it looks like", async () => {
-    const body = { params: { _meta: { traceparent: parent().traceparent } } };
+    const body = { id: 1, method: 'ping', params: { _meta: { traceparent: parent().traceparent } } };
     await traced((options) => rig.send('POST', '/search', { ...options, body }));
-    expect(rig.last.body).toBe(JSON.stringify(body));
+    expect(JSON.parse(rig.last.body)).toEqual({ ...body, streams: ['alpha'] });
   });
 
   test("names a look-up by the policy's tool", async () => {
