@@ -12,7 +12,7 @@ import { stopwatch, wrk } from './load.ts';
 import { answerName, callOf, KIB, MIB, Proxies, quantile } from './proxies.ts';
 
 const ROUNDS = Number(process.argv[2] ?? 15);
-const DENIALS = 40;
+const DENIALS = 20;
 const SPAN_NAME = 'tools/call fleet_show';
 const load = { answer: answerName(KIB, 'json'), seconds: 1 };
 
@@ -56,7 +56,8 @@ try {
       denials: [[], []],
     });
   }
-  for (const { gateway } of runs) await wrk(proxies, gateway, { ...load, seconds: 3 });
+  // Until the compiler has settled, its own work is most of the CPU time.
+  for (const { gateway } of runs) await wrk(proxies, gateway, { ...load, seconds: 8 });
 
   for (let round = 0; round < ROUNDS; round++) {
     for (const { gateway, all, loop } of round % 2 ? runs.toReversed() : runs) {
