@@ -1,7 +1,9 @@
 import { createInterface } from 'node:readline';
 import type { Command } from 'commander';
+import { InputError } from '../../config/input-error.ts';
 import { sealSecret } from '../../config/keys.ts';
 import { loadRulebook } from '../../config/policy-file.ts';
+import type { UpstreamSettings } from '../../config/settings.ts';
 import { loadServer } from '../../config/settings-file.ts';
 import { Denial } from '../../core/denial.ts';
 import { McpMemory } from '../../core/mcp/call.ts';
@@ -23,22 +25,31 @@ export function register(program: Command): void {
     .addOption(configOption())
     .addOption(serverOption())
     .action(stdio);
-  withExample(command, 'rowfence stdio --scope acmeCo/');
+  withExample(command, 'rowfence stdio --scope acmeCo/', 'rowfence stdio --stream acme');
 }
 
-async function stdio(flags: { config: string; server?: string; scope?: string; stream?: string }): Promise<void> {
-  const { scope } = flags;
-  const settings = loadServer(flags);
+interface Flags {
+  readonly config: string;
+  readonly server?: string;
+  readonly scope?: string;
+  readonly stream?: string;
+}
+
+async function stdio({ scope, stream: one, ...where }: Flags): Promise<void> {
+  const scopes = [scope ?? [], one ?? []].flat();
+  const settings = loadServer(where);
   const rulebook = loadRulebook(settings);
+  const launch = rulebook.launcher?.for(operatorPrincipal('stdio', rulebook.policy, scopes).slice.names('read'));
+  if (launch instanceof Denial) throw new InputError(`${launch.detail.reason}. Name one with --stream.`);
   const mcp = new McpMemory(new Seals(sealSecret(settings), settings.path), settings.limits.upstreamTimeoutMs);
   // The operator reads no binding. A scope needs the store for its role grants.
-  const store = scope === undefined ? undefined : await openBindingStore(settings);
+  const store = scopes.length === 0 ? undefined : await openBindingStore(settings);
   const shared = await openShared(settings, (msg, fields) => console.error(JSON.stringify({ ...fields, msg })));
-  const parts = serverParts(shared, settings);
+  const parts = serverParts(shared, { ...settings, upstream: neverIdle(settings.upstream) });
   async function principal() {
     const grants = await store?.current();
     if (grants instanceof Denial) return grants;
-    return operatorPrincipal('stdio', rulebook.policy, [scope ?? [], flags.stream ?? []].flat(), grants?.roles);
+    return operatorPrincipal('stdio', rulebook.policy, scopes, grants?.roles);
   }
 
   const bridge = new StdioBridge(new LocalGateway(parts, rulebook, principal, mcp), process.stdout);
@@ -50,4 +61,9 @@ async function stdio(flags: { config: string; server?: string; scope?: string; s
   }
   await bridge.close();
   await Promise.all([shared.close(), parts.transport.close(), store?.close()]);
+}
+
+/** A stdio client knows of no session, so it would see its process's end as a failed call. */
+function neverIdle(upstream: UpstreamSettings): UpstreamSettings {
+  return 'command' in upstream ? { ...upstream, idleMs: 2 ** 31 - 1 } : upstream;
 }
