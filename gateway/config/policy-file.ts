@@ -15,6 +15,7 @@ import type { LookupFile } from './fence-schema.ts';
 import { listOf } from './fields.ts';
 import { InputError, printable } from './input-error.ts';
 import { type PolicyFile, policySchema, type RuleFile } from './policy-schema.ts';
+import { rateOf } from './rate-schema.ts';
 import { isolates, type ServerSettings } from './settings.ts';
 import { openYamlFile, type YamlFile } from './yaml-file.ts';
 
@@ -108,6 +109,7 @@ function compileRule(kind: Rule['kind'], name: string, rule: RuleFile, policy: P
     opaque: rule.opaque === 'allow',
     shadow: rule.shadow,
     floorMs: Math.max(rule.floor_ms ?? 0, policy.denial.floor_ms),
+    rate: rateOf(rule.rate),
     slice: compileSlice({ ...policy.slice, ...rule.slice }),
     inject: inject?.argument,
     injectAs: inject?.as,

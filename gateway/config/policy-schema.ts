@@ -4,6 +4,7 @@ import { compileRoute } from '../core/policy/route.ts';
 import { accepts, checkFences, each, injection, like, owner, pointer, sought } from './fence-schema.ts';
 import { checkedText, headerName, oneOrMore, POINTER_ADVICE, TRANSPORT_HEADERS, text } from './fields.ts';
 import { checkReferences, DEFAULT_MCP_PATH } from './policy-references.ts';
+import { rate } from './rate-schema.ts';
 
 export const DEFAULT_WATCH = ['stream', 'slug', 'session', 'streams', 'stream_slug'];
 const LOWEST_FLOOR_MS = 15;
@@ -91,6 +92,7 @@ const commonKeys = {
   slice: slice.optional(),
   shadow: z.boolean().default(false).describe('Record a response violation, and release the response.'),
   floor_ms: floor.optional().describe('A higher denial floor, for a slow tool.'),
+  rate: rate.optional().describe('How often each tenant may call it, such as 10/m.'),
 };
 
 const toolKeys = z.strictObject({

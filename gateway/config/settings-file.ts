@@ -2,6 +2,7 @@ import { dirname, resolve } from 'node:path';
 import type { z } from 'zod';
 import { listOf } from './fields.ts';
 import { InputError } from './input-error.ts';
+import { rateSettings } from './rate-schema.ts';
 import { resourceOf } from './servers-schema.ts';
 import {
   type Address,
@@ -40,6 +41,8 @@ export function loadSettings(file: string, environment: Environment = process.en
     forwardHeaders: written.forward_headers.map((name) => name.toLowerCase()),
     store: store && { url: store.url, maxStaleMs: store.max_stale_ms },
     keys: { trusted: keys.trusted?.map(locate), seal: keys.seal },
+    rate: written.rate && rateSettings(written.rate),
+    tenantSeries: written.metrics.tenants || undefined,
     shutdownGraceMs: written.shutdown_grace_ms,
     limits: limitsOf(limits),
   };

@@ -13,6 +13,7 @@ import {
   text,
   timeout,
 } from './fields.ts';
+import { rates } from './rate-schema.ts';
 import { checkServers, resource, servers } from './servers-schema.ts';
 import { type Address, LOCAL_ISSUER } from './settings.ts';
 import { upstream } from './upstream-schema.ts';
@@ -153,6 +154,12 @@ export const settingsSchema = z
       })
       .default({})
       .describe('Default: those under state/keys.'),
+    rate: rates.optional().describe('Limits for each tenant. Default: none.'),
+    metrics: z
+      .strictObject({
+        tenants: z.int().min(0).max(10_000).default(0).describe('How many tenants get their own series.'),
+      })
+      .prefault({}),
     shutdown_grace_ms: milliseconds.default(25_000).describe('How long open requests get to finish at shutdown.'),
     limits: limits.prefault({}).describe('Sizes and times past which a request is refused.'),
   })

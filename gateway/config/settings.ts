@@ -1,3 +1,5 @@
+import type { RateSettings } from './rate-schema.ts';
+
 /** `rowfence.yaml`, with the environment read, paths made absolute and every default applied. */
 export interface Settings {
   readonly file: string;
@@ -15,6 +17,9 @@ export interface Settings {
   readonly store: { readonly url: string; readonly maxStaleMs: number } | undefined;
   /** Paths of public keys, and the seal secret itself. Where absent, those under `state/keys` apply. */
   readonly keys: { readonly trusted: readonly string[] | undefined; readonly seal: string | undefined };
+  readonly rate: RateSettings | undefined;
+  /** How many tenants get metrics of their own, if any do. */
+  readonly tenantSeries: number | undefined;
   readonly shutdownGraceMs: number;
   readonly limits: Limits;
 }

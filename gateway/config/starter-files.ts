@@ -9,7 +9,11 @@ admin: 127.0.0.1:9090 # /healthz, /readyz and /metrics
 resource: http://127.0.0.1:8080/mcp # the public URL, and the audience of tokens
 policy: policy.yaml
 state: .rowfence # holds private keys: keep it out of version control
-${written}issuers:
+${written}rate: # for each tenant; past a limit, its requests get 429
+  denials: 60/m # the brake on a caller who guesses at other tenants' data by what gets refused
+  # calls: 600/m
+  # concurrent: 64
+issuers:
   # Trusts "rowfence token mint". Before going live, replace it with your identity provider:
   - local: true
   # - issuer: https://login.example.com/

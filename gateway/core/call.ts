@@ -12,6 +12,8 @@ export interface Asked {
   readonly ruleName?: string | undefined;
   /** The floor of its rules, under every denial of it. */
   readonly floorMs?: number;
+  /** The rules that it falls under. */
+  readonly targets?: readonly { readonly rule: Rule }[] | undefined;
   /** The id of an MCP request. */
   readonly id?: Json | undefined;
 }
@@ -24,15 +26,27 @@ export interface Call extends Asked {
 
 export function askedFor(name: string, targets: readonly { readonly rule: Rule }[]): Asked {
   const ruleName = targets[0]?.rule.name;
-  return { tool: ruleName ?? name, ruleName, floorMs: Math.max(0, ...targets.map(({ rule }) => rule.floorMs)) };
+  return {
+    tool: ruleName ?? name,
+    ruleName,
+    targets,
+    floorMs: Math.max(0, ...targets.map(({ rule }) => rule.floorMs)),
+  };
 }
 
 /** A request that `read` refuses is a call too, so that its refusal has the name and the id that are known by then. */
 export function callOf(known: Asked, read: () => Asked & { decide(principal: Principal): Next }): Call {
   try {
     const reading = read();
-    const { tool, ruleName, floorMs } = reading.tool === undefined ? known : reading;
-    return { tool, ruleName, floorMs, id: known.id, authorize: (principal) => reading.decide(allowed(principal)) };
+    const { tool, ruleName, floorMs, targets } = reading.tool === undefined ? known : reading;
+    return {
+      tool,
+      ruleName,
+      floorMs,
+      targets,
+      id: known.id,
+      authorize: (principal) => reading.decide(allowed(principal)),
+    };
   } catch (refusal) {
     return {
       ...known,

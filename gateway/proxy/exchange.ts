@@ -11,6 +11,7 @@ import type { Recorded } from './denial/denier.ts';
 import { accountOf, type FrontEnd, type Outcome } from './front-end.ts';
 import type { Parts, Sending } from './parts.ts';
 import { relayUnread } from './passthrough.ts';
+import type { Admitted } from './rates.ts';
 import { abortSoon, relayBytes, relayEvents } from './streams.ts';
 
 /**
@@ -23,6 +24,7 @@ export async function exchange(parts: Parts, front: FrontEnd): Promise<Outcome> 
   let identity: Identity | undefined;
   let call: Call | undefined;
   let principal: Principal | Denial | undefined;
+  let admitted: Admitted | undefined;
   let judge: Judge | undefined;
   let shadowed: Recorded | undefined;
   const account = () => accountOf(front, identity, call, principal);
@@ -85,13 +87,17 @@ export async function exchange(parts: Parts, front: FrontEnd): Promise<Outcome> 
     identity = await front.identify();
     call = await front.read(identity);
     principal = await identity.principal();
+    admitted = await parts.limit?.(identity, principal, call, front.isMcp);
     let decided = call.authorize(principal);
     while ('lookup' in decided) decided = await lookUp(decided, identity);
     if (isPermit(decided)) await carry(decided, identity);
     else front.outlet.release(decided);
     return { ...account(), recorded: shadowed };
   } catch (refusal) {
+    admitted?.refused(refusal);
     const recorded = await denier.refuse(refusal, account(), front, judge ? judge.protocol.awaited : call?.id);
     return { ...account(), recorded: recorded ?? shadowed, refusal };
+  } finally {
+    admitted?.leave();
   }
 }

@@ -39,7 +39,10 @@ export interface Outlet {
 }
 
 /** Who asked for what, as the ledger and the log say it. */
-export interface Account extends Asked, Pick<LedgerEntry, 'caller' | 'traceId'> {}
+export interface Account extends Asked, Pick<LedgerEntry, 'caller' | 'traceId'> {
+  /** The label of its binding, if it has one. Unlike a subject, that is never text that an outsider chose. */
+  readonly tenant?: string | undefined;
+}
 
 /** How an exchange ended. */
 export interface Outcome extends Account {
@@ -56,6 +59,7 @@ export function accountOf({ headers }: FrontEnd, identity?: Identity, call?: Ask
     tool: call?.tool,
     ruleName: call?.ruleName,
     floorMs: call?.floorMs,
+    tenant,
     caller: token && {
       tenant: tenant ?? token.subject,
       issuer: token.issuer,

@@ -17,6 +17,7 @@ import { Batch } from './batch.ts';
 import { BufferBudget } from './budget.ts';
 import { Denier, type Recorded } from './denial/denier.ts';
 import { Floor } from './denial/floor.ts';
+import type { Rates } from './rates.ts';
 import { openTransport } from './transport/open.ts';
 
 /** Carries a permit's request to the upstream. */
@@ -56,6 +57,8 @@ export interface Parts {
   readonly limits: Limits;
   readonly transport: Transport;
   readonly secrets: Secrets | undefined;
+  /** Throws past a tenant's rate. The operator's commands have none. */
+  readonly limit?: ReturnType<Rates['of']>;
   readonly denier: Denier;
   readonly batch: Batch;
   readonly budget: BufferBudget;

@@ -10,8 +10,11 @@ import { exchange } from '../proxy/exchange.ts';
 import { HttpFrontEnd } from '../proxy/http/front-end.ts';
 import { createListener, type Incoming, listen } from '../proxy/http/listener.ts';
 import { openShared, type Shared } from '../proxy/parts.ts';
+import { Rates } from '../proxy/rates.ts';
 import type { BindingStore } from '../store/bindings/binding-store.ts';
 import { openBindingStore } from '../store/bindings/open-store.ts';
+import type { OpenCounts } from '../store/counts/counts.ts';
+import { openCounts } from '../store/counts/open-counts.ts';
 import type { Logs } from './logs.ts';
 import { Metrics } from './metrics.ts';
 import { OpenRequests } from './open-requests.ts';
@@ -31,6 +34,7 @@ interface Parts {
   readonly shared: Shared;
   readonly tokens: TokenVerifier;
   readonly store: BindingStore;
+  readonly counts: OpenCounts;
   readonly metrics: Metrics;
   readonly logs: Logs;
 }
@@ -47,18 +51,25 @@ export class Gateway implements Service {
   }
 
   /** Loads and opens everything, and listens nowhere yet. One good policy is enough to start. */
-  static async open(settings: Settings, logs: Logs): Promise<Gateway> {
+  static async open(settings: Settings, logs: Logs, isWorker = false): Promise<Gateway> {
     const { report } = logs;
-    const metrics = new Metrics();
+    const metrics = new Metrics(settings.tenantSeries);
     const loaded = settings.servers.map((server) => load({ ...settings, ...server }, metrics, report));
     if (!loaded.some(({ policy }) => policy.rulebook)) throw loaded[0]?.policy.problem;
     const secret = sealSecret(settings);
     const tokens = await TokenVerifier.open(settings, report);
     const store = await openBindingStore(settings);
     const shared = await openShared(settings, report);
-    const common = { shared, tokens, secret, principals: new Principals(store) };
+    const counts = await openCounts(settings, isWorker, report);
+    const common = {
+      shared,
+      tokens,
+      secret,
+      rates: new Rates(settings.rate, counts),
+      principals: new Principals(store),
+    };
     const servers = loaded.map((each) => served(each, common));
-    return new Gateway({ settings, servers, shared, tokens, store, metrics, logs });
+    return new Gateway({ settings, servers, shared, tokens, store, counts, metrics, logs });
   }
 
   get servers(): readonly Served[] {
@@ -115,7 +126,7 @@ export class Gateway implements Service {
     this.#server.close();
     await this.#requests.drain(settings.shutdownGraceMs);
     const transports = this.servers.map(({ parts }) => parts.transport.close());
-    await Promise.all([...transports, shared.close(), tokens.close(), store.close()]);
+    await Promise.all([...transports, shared.close(), tokens.close(), store.close(), this.parts.counts.close?.()]);
   }
 
   async #handle(request: Incoming, response: ServerResponse): Promise<void> {

@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { type Logger, pino } from 'pino';
 import type { Report } from '../config/settings.ts';
 import type { Outcome } from '../proxy/front-end.ts';
+import { OverLimit } from '../proxy/rates.ts';
 import { LineSink } from './line-sink.ts';
 
 /** How much of a path or a tool's name is logged. The caller chose it. */
@@ -37,6 +38,7 @@ export class Logs {
       ref: recorded?.ref,
       cause: recorded?.cause,
       shadow: recorded?.shadow || undefined,
+      limit: outcome.refusal instanceof OverLimit ? outcome.refusal.limit : undefined,
       trace_id: outcome.traceId,
     });
   }

@@ -1,12 +1,14 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
-import type { Cause } from '../core/denial.ts';
+import { type Cause, RateLimited, Rejection } from '../core/denial.ts';
 import { type Policy, rulesOf } from '../core/policy/policy.ts';
 import type { Outcome } from '../proxy/front-end.ts';
 import type { Observer } from '../proxy/parts.ts';
+import { OverLimit } from '../proxy/rates.ts';
 import type { Snapshot } from './snapshots.ts';
 
 /** The `tool` of a request for something that the policy does not name, or that was refused before it was read. */
 const OTHER = 'other';
+const OTHER_TENANTS = '(other)';
 const LEAKS: readonly Cause[] = ['boundary-violation', 'foreign-row', 'foreign-resource'];
 const SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300];
 
@@ -27,7 +29,7 @@ export interface ServerMetrics extends Observer {
   reload(result: 'ok' | 'failed'): void;
 }
 
-/** One process's metrics. Every label's value comes from the policy or the gateway, never from a caller. */
+/** One process's metrics. Every label's value comes from the policy, a binding or the gateway, never from a caller. */
 export class Metrics {
   readonly #registry = new Registry();
   readonly #requests = this.#counter('requests', 'Requests answered.', 'tool', 'status');
@@ -50,7 +52,14 @@ export class Metrics {
   readonly #buffered = this.#gauge('buffered_bytes', 'Bytes held under limits.buffered_bytes.', 'sum');
   readonly #open = this.#gauge('open_requests', 'Requests, streams and sockets in progress.', 'sum');
 
-  constructor() {
+  readonly #limited = this.#counter('rate_limited', 'Requests that were past a limit of their tenant.', 'limit');
+  readonly #byTenant: Counter | undefined;
+  readonly #tenants = new Set<string>();
+
+  /** The first `tenantSeries` tenants to call are counted by name, and the rest together. */
+  constructor(private readonly tenantSeries = 0) {
+    if (tenantSeries > 0)
+      this.#byTenant = this.#counter('tenant_requests', 'Requests of bound callers.', 'tenant', 'outcome');
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 });
   }
 
@@ -64,7 +73,10 @@ export class Metrics {
           this.#violations.inc(named({ tool: name, shadow: String(shadow) }), 0);
         }
       },
-      request: ({ ruleName: tool = OTHER }, status, ms) => {
+      request: (outcome, status, ms) => {
+        const { ruleName: tool = OTHER, refusal, tenant } = outcome;
+        if (refusal instanceof OverLimit) this.#limited.inc(named({ limit: refusal.limit }));
+        if (tenant) this.#byTenant?.inc(named({ tenant: this.#labelOf(tenant), outcome: kindOf(outcome) }));
         this.#requests.inc(named({ tool, status }));
         if (ms !== undefined) this.#duration.observe(named({ tool }), ms / 1000);
       },
@@ -94,6 +106,11 @@ export class Metrics {
     return this.#registry.getMetricsAsJSON();
   }
 
+  #labelOf(tenant: string): string {
+    if (this.#tenants.size < this.tenantSeries) this.#tenants.add(tenant);
+    return this.#tenants.has(tenant) ? tenant : OTHER_TENANTS;
+  }
+
   #counter(name: string, help: string, ...labels: string[]): Counter {
     const labelNames = ['server', ...labels];
     const counter = new Counter({ name: `rowfence_${name}_total`, help, labelNames, registers: [this.#registry] });
@@ -104,4 +121,11 @@ export class Metrics {
   #gauge(name: string, help: string, aggregator: 'min' | 'max' | 'sum', ...labelNames: string[]): Gauge {
     return new Gauge({ name: `rowfence_${name}`, help, labelNames, aggregator, registers: [this.#registry] });
   }
+}
+
+/** Over MCP a denial has the status 200, so the status would not do. */
+function kindOf({ refusal, recorded }: Outcome): string {
+  if (refusal instanceof Rejection) return refusal instanceof RateLimited ? 'limited' : 'rejected';
+  if (!recorded || recorded.shadow) return 'allowed';
+  return recorded.cause === 'upstream-error' ? 'failed' : 'denied';
 }

@@ -6,6 +6,7 @@ import { Seals } from '../identity/seals.ts';
 import type { TokenVerifier } from '../identity/token-verifier.ts';
 import { type Endpoint, siteOf } from '../proxy/http/front-end.ts';
 import { denierOf, type Shared, serverParts } from '../proxy/parts.ts';
+import type { Rates } from '../proxy/rates.ts';
 import { LivePolicy } from './live-policy.ts';
 import type { Metrics, ServerMetrics } from './metrics.ts';
 
@@ -26,6 +27,7 @@ interface Common {
   readonly tokens: TokenVerifier;
   readonly principals: Principals;
   readonly secret: string;
+  readonly rates: Rates;
 }
 
 export function load(settings: ServerSettings, all: Metrics, report: Report): Loaded {
@@ -43,10 +45,11 @@ export function load(settings: ServerSettings, all: Metrics, report: Report): Lo
   return { settings, policy, metrics };
 }
 
-export function served(loaded: Loaded, { shared, tokens, principals, secret }: Common): Served {
+export function served(loaded: Loaded, { shared, tokens, principals, secret, rates }: Common): Served {
   const { settings, metrics } = loaded;
   const mcp = new McpMemory(new Seals(secret, settings.path), settings.limits.upstreamTimeoutMs);
-  return { ...loaded, tokens, principals, mcp, site: siteOf(settings), parts: serverParts(shared, settings, metrics) };
+  const parts = { ...serverParts(shared, settings, metrics), limit: rates.of(settings.path) };
+  return { ...loaded, tokens, principals, mcp, site: siteOf(settings), parts };
 }
 
 /** Refuses the requests that belong to no server, so that no server's rows or metrics count them. */

@@ -13,7 +13,7 @@ export function runWorker(logs: Logs, stopAsked: Promise<unknown>): void {
 
   async function answer(question: Question): Promise<unknown> {
     if (question.topic !== 'start') return gateway?.[question.topic]();
-    const opened = await Gateway.open(question.settings, logs);
+    const opened = await Gateway.open(question.settings, logs, true);
     const url = await opened.listen();
     gateway = opened;
     void followStore(opened);
@@ -23,7 +23,9 @@ export function runWorker(logs: Logs, stopAsked: Promise<unknown>): void {
 
   // A hang-up sent to the whole group reaches the primary too, which asks for the reload.
   process.on('SIGHUP', () => {});
-  process.on('message', ({ id, ...question }: Question & { id: number }) => {
+  process.on('message', ({ id, ...question }: Question & { id?: number }) => {
+    // The counts of rates travel the same way.
+    if (id === undefined) return;
     answer(question).then(
       (value) => reply({ id, value }),
       (error: Error) => reply({ id, error: error.message }),

@@ -1,4 +1,5 @@
 import type { Settings } from '../config/settings.ts';
+import { keepWorkersCounts } from '../store/counts/counts.ts';
 import type { Logs } from './logs.ts';
 import { DRAINING, deadlines, type Problem, problemText, type Service } from './service.ts';
 import { droppedLines, readiness, type Snapshot, totalsOf } from './snapshots.ts';
@@ -27,6 +28,7 @@ export class Workers implements Service {
       shutdownGraceMs: deadlines(settings.shutdownGraceMs).ledger,
       limits: { ...settings.limits, bufferedBytes: Math.floor(settings.limits.bufferedBytes / count) },
     };
+    keepWorkersCounts();
     // One that is stuck would not notice that the primary has gone.
     process.on('exit', () => this.#signal('SIGKILL'));
   }

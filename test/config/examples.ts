@@ -65,6 +65,8 @@ const servers = (...entries) => ({
 export const BAD_SETTINGS = {
   structural: [
     [{ upstream: undefined }, 'upstream: is required'],
+    ...[600, '0/m', '10/d', '1.5/s', '10'].map((calls) => [{ rate: { calls } }, 'such as 10/s']),
+    [{ rate: { tenants: { acme: { call: '1/s' } } } }, 'did you mean "calls"'],
     [{ upstream: {} }, 'upstream.url: is required'],
     [servers(), 'servers: must not be empty'],
     [servers({ policy: undefined }), 'servers[0].policy: is required'],

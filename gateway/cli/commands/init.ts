@@ -6,6 +6,7 @@ import { createMissingKeys } from '../../config/keys.ts';
 import { loadServer, loadSettings } from '../../config/settings-file.ts';
 import { STARTER_POLICY, starterSettings } from '../../config/starter-files.ts';
 import { createStore } from '../../store/bindings/open-store.ts';
+import { createCounts } from '../../store/counts/open-counts.ts';
 import { createLedger } from '../../store/ledger/open-ledger.ts';
 import { configOption, stream, withExample } from '../options.ts';
 import { printable } from '../output.ts';
@@ -50,6 +51,7 @@ async function init(words: string[], flags: Flags): Promise<void> {
     ...(await createMissingKeys(settings)),
     ...(await createStore(settings)),
     ...(await createLedger(settings)),
+    ...(await createCounts(settings)),
   );
   for (const each of created) console.log(`created ${existsSync(each) ? relative('.', each) : each}`);
   if (created.length === 0) console.log('Nothing is missing.');

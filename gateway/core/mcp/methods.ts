@@ -66,7 +66,8 @@ export function readerOf(method: string | undefined): Reader | undefined {
 
 /** What a request asks for when it takes up an earlier call. */
 export function askedBy({ uses }: Claim): Asked {
-  return uses.length > 0 ? askedFor('', uses) : {};
+  // To ask after a call is not to make it again, so it has no targets.
+  return uses.length > 0 ? { ...askedFor('', uses), targets: undefined } : {};
 }
 
 function lifecycle(json: Json, { rulebook }: McpRequest): ReturnType<Reader> {

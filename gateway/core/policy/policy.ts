@@ -26,6 +26,11 @@ export interface Policy {
   readonly passthrough: readonly Passthrough[];
 }
 
+export interface Rate {
+  readonly count: number;
+  readonly seconds: number;
+}
+
 /** What the policy says about one tool, prompt or resource. */
 export interface Rule {
   readonly kind: 'tool' | 'prompt' | 'resource';
@@ -45,6 +50,8 @@ export interface Rule {
   readonly shadow: boolean;
   /** Never below the policy's. */
   readonly floorMs: number;
+  /** How often each tenant may call it. */
+  readonly rate: Rate | undefined;
   readonly slice: SliceSpelling;
   /** The argument that also carries the slice. */
   readonly inject: string | undefined;

@@ -71,6 +71,8 @@ test.each([
   ['less not_found', tool({ not_found: [{ status: 400 }, { error_text: 'x' }] }), tool()],
   ['opaque', tool(), tool({ opaque: 'allow' })],
   ['shadow', tool(), tool({ shadow: true })],
+  ['no rate', tool({ rate: '10/m' }), tool()],
+  ['a higher rate', tool({ rate: '10/m' }), tool({ rate: '11/m' })],
   ['a lower floor', { ...tool(), denial: { floor_ms: 50 } }, tool()],
   ['no pattern', tool({ slice: { pattern: '^a$' } }), tool()],
   ['less required', tool({ require: ['{a}', '{b}'] }), tool({ require: ['{a}'] })],

@@ -81,6 +81,7 @@ const RULE_JUDGES: Judges<RuleMeaning> = {
       : narrows("answers with other tenants' rows are now refused (no shadow)"),
   ],
   floorMs: compareFloors,
+  rate: compareRates,
   slice: compareSpelling,
   require: compareRequire,
   arguments: compareArguments,
@@ -90,6 +91,13 @@ const RULE_JUDGES: Judges<RuleMeaning> = {
   injection: compareInjection,
   slashed: compareSlashes,
 };
+
+/** A longer window allows a larger burst, whatever it comes to in an hour. */
+function compareRates({ rate: old }: Pick<Rule, 'rate'>, { rate: now }: Pick<Rule, 'rate'>): Finding[] {
+  const said = (rate: Rule['rate']) => (rate ? `${rate.count} calls in ${rate.seconds} s` : 'no limit');
+  const isLooser = !now || (old && (now.count > old.count || now.count * old.seconds > old.count * now.seconds));
+  return [(isLooser ? widens : narrows)(`the rate goes from ${said(old)} to ${said(now)}`)];
+}
 
 function compareNeeds(before: Rule, after: Rule, neighbours: readonly Rule[]): Finding[] {
   const message = `needs ${after.needs} in place of ${before.needs}`;
