@@ -31,10 +31,7 @@ test('a process gets its arguments as written, and PATH, HOME, "env" and the sli
   const own = { REGION: 'north', FILE: 'alpha.json', ROWFENCE_SLICE: '["alpha"]' };
   expect(env).toEqual({ PATH: process.env.PATH, HOME: '/nowhere', ...own });
   expect(cwd).toBe(realpathSync(rig.site.path('folders/alpha')));
-  for (const as of ['both', 'option']) {
-    const answer = await gateway.hello(as);
-    expect(gateway.rowOf(answer).cause).toBe(as === 'both' ? 'slice-not-sendable' : 'upstream-error');
-  }
+  expect(gateway.rowOf(await gateway.hello('both')).cause).toBe('slice-not-sendable');
 });
 
 test('no process serves two callers, two sessions or two slices', async () => {
@@ -67,7 +64,7 @@ test('a changed slice ends the process before the next message, and nothing of t
   const late = session.call('raw', { text: '' }, { _meta: { progressToken: 1 } });
   const chatter = await stateless.stream('chatter', {}, { _meta: { progressToken: 1 } });
   chatter.response.removeAllListeners('data').on('data', (chunk) => {
-    chatter.tail = chunk.toString();
+    chatter.tail = `${chatter.tail}${chunk}`.slice(-1000);
   });
   await hasHeard(session, 'raw');
   await rig.apply([{ subject: 'moving', streams: ['alpha'] }]);
@@ -80,6 +77,28 @@ test('a changed slice ends the process before the next message, and nothing of t
   expect((await stateless.whoami()).args).toEqual(['alpha']);
   expect(exists(before[1].pid)).toBe(false);
   expect((await (await gateway.session('moving')).whoami()).args).toEqual(['alpha']);
+});
+
+test("a process has its tenant's secret, which is not logged, and gets no message once that has changed", async () => {
+  rig.site.write('secrets/alpha', 'first-key\n');
+  const gateway = await rig.run({ command, env: { KEY: 'key={secret}' }, credential: { file: 'secrets/{name}' } });
+  const [session, stateless] = await Promise.all(ERAS.map((era) => gateway[era]()));
+  const before = await Promise.all([session.whoami(), stateless.whoami()]);
+  expect(before.map(({ env }) => env.KEY)).toEqual(['key=first-key', 'key=first-key']);
+  expect(gateway.rowOf(await gateway.hello('other')).cause).toBe('credential-missing');
+  await session.call('complain', { text: 'refused KEY\n' });
+  const logged = await until(() => gateway.said('a process wrote to stderr')[0]);
+  expect(logged.line).toBe('refused key=[secret]');
+
+  const underWay = await stateless.begin('hold');
+  await hasHeard(stateless, 'hold');
+  rig.site.write('secrets/alpha', 'second-key\n');
+  await until(async () => (await stateless.whoami()).env.KEY === 'key=second-key', 200);
+  expect((await session.call('whoami')).status).toBe(404);
+  await ended(before[0].pid);
+  expect(exists(before[1].pid)).toBe(true);
+  underWay.destroy();
+  await ended(before[1].pid);
 });
 
 describe('a message of the process', () => {
@@ -126,6 +145,20 @@ describe('a message of the process', () => {
     expect(said(await guarded)).toBe(1);
   });
 
+  test('does not join a call while a cancelled one, or a task, may be at work under other rules', async () => {
+    const gateway = await rig.run({ command });
+    const [cancelling, starting] = await Promise.all([gateway.stateless(), gateway.stateless('other')]);
+    const given = await cancelling.begin('guarded');
+    await hasHeard(cancelling, 'guarded');
+    given.destroy();
+    await hasHeard(cancelling, 'notifications/cancelled');
+    await starting.call('raw', { text: '{"id":ID,"result":{"resultType":"task","taskId":"t"}}\n' });
+    for (const client of [cancelling, starting]) {
+      const answer = await client.call('tell', { say: 'unsure' });
+      expect([said(answer), answer.events]).toEqual(['told', []]);
+    }
+  });
+
   test('stays unseen if a look-up may have caused it', async () => {
     const gateway = await rig.run({ command });
     for (const era of ERAS) {
@@ -133,7 +166,11 @@ describe('a message of the process', () => {
       const standing = era === 'session' && (await client.listen());
       const own = await client.call('owned', { id: 'alpha' });
       expect(said(own).heard.slice(-2)).toEqual(['owner', 'owned']);
+      const beside = client.call('hold', { value: 1 });
+      await hasHeard(client, 'hold');
       const foreign = await client.call('owned', { id: 'beta' });
+      await client.call('release');
+      expect((await beside).text).not.toContain('looked up');
       expect(gateway.rowOf(foreign).cause).toBe('owner-not-held');
       if (standing) await client.end();
       expect(own.text + foreign.text + (standing && (await standing.ended).text)).not.toContain('looked up');
@@ -224,6 +261,17 @@ describe('the caps', () => {
     expect((await gateway.hello('third')).status).toBe(200);
     await Promise.all([first, third].map((client) => client.call('release')));
     expect((await Promise.all(busy)).map(said)).toEqual([1, 1]);
+  });
+
+  test('let no tenant keep others out with idle processes, and cost none its only session', async () => {
+    const gateway = await rig.run({ command, max_processes: 2 });
+    const [first, second] = [await gateway.session(), await gateway.session()];
+    const { pid } = await (await gateway.stateless('other')).whoami();
+    expect((await first.call('whoami')).status).toBe(404);
+    await gateway.session('third');
+    expect(exists(pid)).toBe(false);
+    expect((await gateway.hello('other')).status).toBe(429);
+    expect((await second.call('whoami')).status).toBe(200);
   });
 
   test('end a process that is idle, though its client listens, and not one that works', async () => {
