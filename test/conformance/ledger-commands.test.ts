@@ -28,6 +28,28 @@ describe.each(STORES)('commands on a ledger in %s', (kind) => {
     expect(unknown).toMatchObject({ status: 1, stdout: '', stderr: expect.stringContaining('capped by rate') });
   });
 
+  test("list --server gives one server's rows, whatever the others hold", async () => {
+    const { site, process, segments, rewrite } = await emptyLedger(kind, cluster);
+    const forged = '","server":"/billing","segment":"';
+    const billing = [entry({ server: '/billing' }), entry({ server: '/billing', tenant: 'zeta' })];
+    const others = [
+      entry({ server: '/billing-eu' }),
+      entry({ server: '/files', tool: forged, detail: { slug: forged } }),
+      entry({ tool: '/billing' }),
+    ];
+    await (await process())(Date.now(), entry({ server: '/billing' }), ...billing, ...others);
+    await rewrite((await segments())[0], ([first, ...rest]) => [first.slice(0, -20), ...rest]);
+    const listed = async (...flags) => JSON.parse(await site.ok('ledger', 'list', '--json', ...flags));
+
+    expect(await listed('--server', '/billing')).toMatchObject([{ ref: billing[1].ref }, { ref: billing[0].ref }]);
+    expect(await listed('--server', '/billing', '--tenant', 'acme')).toMatchObject([{ ref: billing[0].ref }]);
+    expect(await site.run('ledger', 'list', '--server', 'billing')).toMatchObject({
+      status: 0,
+      stdout: 'No rows match.\n',
+      stderr: expect.stringContaining('no server at that path'),
+    });
+  });
+
   test('list filters, verify says where a chain is broken, and prune clears it', async () => {
     const { site, process, segments, rewrite, path } = await emptyLedger(kind, cluster);
     const write = await process();

@@ -32,6 +32,7 @@ export function register(program: Command): void {
   subcommand('list', 'print rows, newest first', '--tenant acme --cause boundary-violation --since 24h')
     .option('--tenant <label>', 'only this tenant')
     .option('--tool <name>', 'only this tool')
+    .option('--server <path>', 'only this one of the "servers" in the settings, such as /billing')
     .addOption(new Option('--cause <cause>', 'only this cause').choices(Object.keys(ADVICE)))
     .addOption(new Option('--kind <kind>', 'only this kind of row').choices(['denial', 'summary', 'outage', 'prune']))
     .option('--since <when>', `from ${WHEN}`, pastTime)
@@ -50,9 +51,17 @@ export function register(program: Command): void {
 }
 
 async function list({ config, json, limit, ...filter }: Common & Filter & { limit: number }): Promise<void> {
-  const { rows, next } = await withLedgerStore(loadSettings(config), (store) =>
-    new LedgerReader(store).page(filter, limit),
-  );
+  const settings = loadSettings(config);
+  const { rows, next } = await withLedgerStore(settings, (store) => new LedgerReader(store).page(filter, limit));
+  // A server that was taken out of the settings still has its rows, so an unknown path is no error.
+  if (
+    filter.server !== undefined &&
+    rows.length === 0 &&
+    !settings.servers.some(({ path }) => path === filter.server)
+  ) {
+    const paths = settings.servers.flatMap(({ path }) => path ?? []).join(', ');
+    console.error(`${settings.file} has no server at that path.${paths && ` It has ${paths}.`}`);
+  }
   if (json) printJson(rows);
   else if (rows.length === 0) console.log('No rows match.');
   else printTable([['AT', 'REF', 'CAUSE', 'TENANT', 'TOOL', 'DETAIL'], ...rows.map(cells)]);

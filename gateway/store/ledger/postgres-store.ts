@@ -97,7 +97,11 @@ function where(filter: Filter) {
   const bind = (value: unknown) => `$${values.push(value)}`;
   const conditions = ['true'];
   for (const name of TEXT_FILTERS) {
-    if (filter[name] !== undefined) conditions.push(`${name} = ${bind(filter[name])}`);
+    const value = filter[name];
+    if (value === undefined) continue;
+    // It has no column. A cast to JSON would fail on one damaged line, and no text in a row holds a bare quote.
+    if (name === 'server') conditions.push(`strpos(line, ${bind(`,"server":${JSON.stringify(value)}`)}) > 0`);
+    else conditions.push(`${name} = ${bind(value)}`);
   }
   if (filter.since !== undefined) conditions.push(`at >= ${bind(new Date(filter.since))}`);
   if (filter.until !== undefined) conditions.push(`at < ${bind(new Date(filter.until))}`);

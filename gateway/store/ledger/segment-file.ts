@@ -7,7 +7,7 @@ import { type Filter, TEXT_FILTERS } from './store.ts';
 const TAIL_BYTES = 96 * 1024;
 
 /** What rows are searched by. The rows of a segment that agree in all of it share one object. */
-export type Facets = Pick<Row, 'kind'> & Partial<Pick<DenialRow, 'cause' | 'tenant' | 'tool'>>;
+export type Facets = Pick<Row, 'kind'> & Partial<Pick<DenialRow, 'cause' | 'tenant' | 'tool' | 'server'>>;
 
 /** One array a column, which takes about 40 bytes a row. */
 class Index {
@@ -19,9 +19,9 @@ class Index {
   bytes = 0;
 
   add(row: Row, start: number): void {
-    const { cause, tenant, tool } = row.kind === 'denial' ? row : {};
-    const key = JSON.stringify([row.kind, cause, tenant, tool]);
-    const facets = this.distinct.get(key) ?? { kind: row.kind, cause, tenant, tool };
+    const { cause, tenant, tool, server } = row.kind === 'denial' ? row : {};
+    const key = JSON.stringify([row.kind, cause, tenant, tool, server]);
+    const facets = this.distinct.get(key) ?? { kind: row.kind, cause, tenant, tool, server };
     this.distinct.set(key, facets);
     this.starts.push(start);
     this.times.push(Date.parse(row.at));

@@ -6,12 +6,13 @@ export interface Filter {
   readonly cause?: string | undefined;
   readonly tenant?: string | undefined;
   readonly tool?: string | undefined;
+  readonly server?: string | undefined;
   readonly since?: number | undefined;
   readonly until?: number | undefined;
 }
 
 /** The members of a filter that are compared as text. */
-export const TEXT_FILTERS = ['kind', 'cause', 'tenant', 'tool'] as const;
+export const TEXT_FILTERS = ['kind', 'cause', 'tenant', 'tool', 'server'] as const;
 
 /** A row's place in the order of the whole ledger: by time, then segment, then number. */
 export interface Position {
