@@ -6,7 +6,8 @@ import type { Verdict } from './verify.ts';
 export const UNKNOWN_REF_REASONS = [
   'The caller had no valid token and came during a flood. Those rows are capped by rate, and the rest are only ' +
     'counted ("rowfence ledger list --kind summary"); the access log has the ref and its cause.',
-  'The ledger could not be written, so the row went to the gateway\'s stderr ("rowfence ledger list --kind outage").',
+  'The ledger could not be written, so the row went to the gateway\'s stderr ("rowfence ledger list --kind outage"). ' +
+    'It is stored once the ledger is back, unless too many waited or that gateway has ended.',
   'The row was pruned ("rowfence ledger list --kind prune") or damaged ("rowfence ledger verify").',
   'The ref is from a gateway with another ledger.',
 ];
@@ -26,7 +27,7 @@ export function describeRow(row: Row): string {
     case 'summary':
       return `${row.count} denials without a valid token since ${row.since} have no row: ${pairs(row.causes)}`;
     case 'outage':
-      return `unwritable since ${row.since}; rows sent to stderr: ${row.count} (${row.reason})`;
+      return `unwritable since ${row.since}; rows sent to stderr: ${row.count}, only there: ${row.lost ?? row.count} (${row.reason})`;
     case 'prune':
       return `segments dropped: ${row.count}, all older than ${row.before}`;
   }

@@ -1,5 +1,5 @@
 import { readdirSync } from 'node:fs';
-import { rm } from 'node:fs/promises';
+import { access, constants, open, readdir, rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { SEGMENT_SUFFIX } from './file-sink.ts';
@@ -14,6 +14,8 @@ import {
   type Selection,
   type StoredLine,
 } from './store.ts';
+
+const LOCK_FILE = '.prune.lock';
 
 /** The ledger's folder. Each call looks at it anew, so it follows the processes that write there. */
 export class FileStore implements LedgerStore {
@@ -89,6 +91,32 @@ export class FileStore implements LedgerStore {
       .map((line) => ({ line }));
   }
 
+  async endedBefore(time: number): Promise<string[]> {
+    const ended: string[] = [];
+    for (const segment of segmentsAmong(await readdir(this.folder))) {
+      const file = this.#file(segment);
+      // A file that another prune has just removed has no time at all.
+      if (file.exists && file.last().at < time) ended.push(segment);
+      await nextTurn();
+    }
+    return ended;
+  }
+
+  checkRemoval(): Promise<void> {
+    return access(this.folder, constants.R_OK | constants.W_OK);
+  }
+
+  /** The lock only saves work that would be done twice, so a disk too full for its file is pruned without it. */
+  async alone(work: (now: number) => Promise<void>): Promise<void> {
+    const { tryLock } = await import('fs-native-extensions');
+    const lock = await open(join(this.folder, LOCK_FILE), 'a', 0o640).catch(() => undefined);
+    try {
+      if (!lock || tryLock(lock.fd)) await work(Date.now());
+    } finally {
+      await lock?.close();
+    }
+  }
+
   remove(segment: string): Promise<void> {
     return rm(this.#file(segment).path, { force: true });
   }
@@ -108,10 +136,7 @@ export class FileStore implements LedgerStore {
   }
 
   #list(): SegmentFile[] {
-    const files = readdirSync(this.folder)
-      .filter((name) => name.endsWith(SEGMENT_SUFFIX) && !name.startsWith('.'))
-      .sort()
-      .map((name) => this.#file(basename(name, SEGMENT_SUFFIX)));
+    const files = segmentsAmong(readdirSync(this.folder)).map((segment) => this.#file(segment));
     this.#files = new Map(files.map((file) => [file.name, file]));
     return files;
   }
@@ -121,4 +146,11 @@ export class FileStore implements LedgerStore {
     file.refresh();
     return file;
   }
+}
+
+function segmentsAmong(files: readonly string[]): string[] {
+  return files
+    .filter((name) => name.endsWith(SEGMENT_SUFFIX) && !name.startsWith('.'))
+    .sort()
+    .map((name) => basename(name, SEGMENT_SUFFIX));
 }

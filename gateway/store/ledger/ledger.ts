@@ -19,12 +19,21 @@ export interface LedgerEntry {
   readonly server?: string | undefined;
 }
 
+/** The rows that went to stderr in this process, and are not stored. */
+export interface Arrears {
+  /** They will be, once the store is back. */
+  readonly waiting: number;
+  /** There was no room for them to wait. */
+  readonly lost: number;
+}
+
 /** The writing side of the ledger. */
 export interface Ledger {
-  /** Resolves once the row is durable, or has gone to stderr instead. It never rejects and never hangs. */
+  /** Resolves once the row is durable, or has gone to stderr to be stored later. It never rejects and never hangs. */
   append(entry: LedgerEntry): Promise<void>;
   /** Why rows cannot be written just now, if they cannot. It clears by itself once they can. */
   problem(): string | undefined;
+  arrears(): Arrears;
   /** Syncs what is pending. */
   close(): Promise<void>;
 }

@@ -34,20 +34,48 @@ export function columnsOf(row: Row) {
   return { segment, seq, at, kind, ref, cause, tenant, tool };
 }
 
+const INSERT = 'INSERT INTO rowfence.ledger SELECT * FROM json_populate_recordset(NULL::rowfence.ledger, $1)';
+/** With no column named, this needs no right to read. */
+const INSERT_MISSING = `${INSERT} ON CONFLICT DO NOTHING RETURNING 1`;
+
+function recordsOf(rows: readonly StoredRow[]): [string] {
+  return [JSON.stringify(rows.map(({ row, line }) => ({ ...columnsOf(row), line })))];
+}
+
 /** Inserts rows in one statement, so all of them or none. */
 export async function insertRows(database: Queryable, rows: readonly StoredRow[]): Promise<void> {
-  const records = rows.map(({ row, line }) => ({ ...columnsOf(row), line }));
-  await database.query('INSERT INTO rowfence.ledger SELECT * FROM json_populate_recordset(NULL::rowfence.ledger, $1)', [
-    JSON.stringify(records),
-  ]);
+  await database.query(INSERT, recordsOf(rows));
 }
+
+const SEGMENT_IS_GONE = Symbol('segment is gone');
 
 /** Needs no right on the ledger but INSERT. */
 export class PostgresSink implements Sink {
+  readonly settlesByWriting = true;
+
   constructor(private readonly database: Database) {}
 
   write(rows: readonly StoredRow[]): Promise<void> {
     return insertRows(this.database, rows);
+  }
+
+  /**
+   * An insert whose answer was lost may have landed, or may land yet. The same rows under the same key can land only
+   * once. They cannot follow a row that was pruned meanwhile, or lost in a failover: inserting that one shows which.
+   */
+  async settle(rows: readonly StoredRow[], previous: StoredRow | undefined): Promise<number> {
+    try {
+      await this.database.transaction(async (transaction) => {
+        if (previous && (await transaction.query(INSERT_MISSING, recordsOf([previous]))).length > 0) {
+          throw SEGMENT_IS_GONE;
+        }
+        await transaction.query(INSERT_MISSING, recordsOf(rows));
+      });
+      return rows.length;
+    } catch (thrown) {
+      if (thrown === SEGMENT_IS_GONE) return 0;
+      throw thrown;
+    }
   }
 
   /** An insert of no rows still fails on a standby, and for a role that may not insert. */

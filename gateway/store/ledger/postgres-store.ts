@@ -2,7 +2,7 @@ import type { Database } from '../database/database.ts';
 import { type DenialRow, parseRow, type Row } from './row.ts';
 import { type Count, type Filter, type LedgerStore, type Selection, type StoredLine, TEXT_FILTERS } from './store.ts';
 
-/** The ledger's table. Everything but `remove` needs only SELECT. */
+/** The ledger's table. Searches need only SELECT; pruning needs DELETE, and SELECT of `segment`, `seq` and `at`. */
 export class PostgresStore implements LedgerStore {
   constructor(private readonly database: Database) {}
 
@@ -70,6 +70,30 @@ export class PostgresStore implements LedgerStore {
       [segment],
     );
     return rows.map(({ line, at, ...columns }) => ({ line, columns: { ...columns, at: new Date(at).toJSON() } }));
+  }
+
+  async endedBefore(time: number): Promise<string[]> {
+    const rows = await this.database.query<{ segment: string }>(
+      `SELECT segment FROM (SELECT DISTINCT segment FROM rowfence.ledger WHERE at < $1) AS old
+       WHERE (SELECT at FROM rowfence.ledger WHERE segment = old.segment ORDER BY seq DESC LIMIT 1) < $1 ORDER BY 1`,
+      [new Date(time)],
+    );
+    return rows.map(({ segment }) => segment);
+  }
+
+  async checkRemoval(): Promise<void> {
+    await this.database.query("DELETE FROM rowfence.ledger WHERE false AND segment = '' AND seq = 0 AND at IS NULL");
+  }
+
+  /** The lock is a transaction's, so it works through a pooler. `work` runs beside it, and keeps what it has done. */
+  alone(work: (now: number) => Promise<void>): Promise<void> {
+    return this.database.transaction(async (transaction) => {
+      await transaction.query("SET LOCAL idle_in_transaction_session_timeout = '1h'");
+      const [lock] = await transaction.query<{ isOurs: boolean; now: number }>(
+        `SELECT pg_try_advisory_xact_lock(hashtext('rowfence.prune')) AS "isOurs", ${epochMs('now()')} AS now`,
+      );
+      if (lock?.isOurs) await work(lock.now);
+    });
   }
 
   async remove(segment: string): Promise<void> {

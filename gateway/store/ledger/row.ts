@@ -31,7 +31,14 @@ const fields = z.discriminatedUnion('kind', [
     server: z.string().optional(),
   }),
   z.object({ kind: z.literal('summary'), since: time, count: z.int(), causes: z.record(z.string(), z.int()) }),
-  z.object({ kind: z.literal('outage'), since: time, count: z.int(), reason: z.string() }),
+  z.object({
+    kind: z.literal('outage'),
+    since: time,
+    count: z.int(),
+    /** How many of `count` were not kept to be stored later. Where absent, none was kept. */
+    lost: z.int().optional(),
+    reason: z.string(),
+  }),
   z.object({ kind: z.literal('prune'), before: time, count: z.int() }),
 ]);
 

@@ -45,6 +45,10 @@ export class SegmentFile {
     return this.#seen.size;
   }
 
+  get exists(): boolean {
+    return this.#seen.ino !== 0 || this.#seen.mtimeMs !== 0;
+  }
+
   /** Takes note of the file as it is now. Any change but growth drops the index. */
   refresh(): void {
     const { ino = 0, size = 0, mtimeMs = 0 } = statSync(this.path, { throwIfNoEntry: false }) ?? {};

@@ -62,7 +62,13 @@ export interface LedgerStore {
   segments(): Promise<{ readonly name: string; readonly lastAt: number }[]>;
   /** A segment's complete lines, in order. */
   lines(segment: string): Promise<StoredLine[]>;
+  /** The segments whose every row is older than a time, in order of name. It does not hold up a gateway's calls. */
+  endedBefore(time: number): Promise<string[]>;
+  /** Rejects if `endedBefore` or `remove` would plainly fail. */
+  checkRemoval(): Promise<void>;
   remove(segment: string): Promise<void>;
+  /** Runs `work` with the store's own time, unless another process is running such work. */
+  alone(work: (now: number) => Promise<void>): Promise<void>;
   close(): Promise<void>;
 }
 

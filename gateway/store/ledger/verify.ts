@@ -18,11 +18,12 @@ export interface Verdict {
   readonly breaks: Break[];
 }
 
-/** Checks every chain, and that the rows with the `required` hashes are there. Gateways may write meanwhile. */
+/** Checks every chain, and that the rows with the `required` hashes are there. Gateways may write and prune meanwhile. */
 export async function verifyLedger(store: LedgerStore, required: readonly string[] = []): Promise<Verdict> {
   const segments = await store.segments();
   const unseen = new Set(required);
   const awaited = new Map<string, Link[]>();
+  const read = new Set<string>();
   const heads: string[] = [];
   const breaks: Break[] = [];
   let count = 0;
@@ -30,7 +31,10 @@ export async function verifyLedger(store: LedgerStore, required: readonly string
 
   // A segment follows one with a lower name, so going backwards meets each link before the row that it names.
   for (const { name } of segments.toReversed()) {
-    const { rows, problem } = soundRows(name, await store.lines(name));
+    const lines = await store.lines(name);
+    // One that has gone since the listing is judged like one that had gone before.
+    if (lines.length === 0) continue;
+    const { rows, problem } = soundRows(name, lines);
     const links = awaited.get(name) ?? [];
     awaited.delete(name);
     const unmet = links.find((link) => rows[link.seq - 1]?.hash !== link.hash);
@@ -46,14 +50,24 @@ export async function verifyLedger(store: LedgerStore, required: readonly string
     const last = rows.at(-1);
     if (last && links.length === 0) heads.push(last.hash);
     count += rows.length;
+    read.add(name);
+  }
+
+  const wasPruned = (links: Link[]) => links.every((link) => link.at < prunedBefore);
+  if (![...awaited.values()].every(wasPruned)) {
+    // A prune that began after the listing has its row in a segment of its own.
+    for (const { name } of (await store.segments()).filter(({ name }) => !read.has(name))) {
+      const [row] = soundRows(name, (await store.lines(name)).slice(0, 1)).rows;
+      if (row?.kind === 'prune' && row.before > prunedBefore) prunedBefore = row.before;
+    }
   }
 
   for (const [name, links] of awaited) {
-    if (links.every((link) => link.at < prunedBefore)) continue;
+    if (wasPruned(links)) continue;
     breaks.push({ where: name, problem: 'the segment is missing: a later one follows it, and no prune dropped it' });
   }
   for (const hash of unseen) breaks.push({ where: `head ${hash}`, problem: 'no sound row has this hash' });
-  return { segments: segments.length, rows: count, heads, breaks: breaks.sort((a, b) => (a.where < b.where ? -1 : 1)) };
+  return { segments: read.size, rows: count, heads, breaks: breaks.sort((a, b) => (a.where < b.where ? -1 : 1)) };
 }
 
 /** A segment's rows up to the first that is wrong, and what is wrong with that one. */

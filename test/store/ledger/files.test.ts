@@ -21,7 +21,7 @@ test("append resolves once the row is synced, and a new segment's folder too", a
   expect(synced).toEqual(['file', 'folder', 'file']);
 });
 
-test('a row sent to a removed segment goes to stderr, and verify names the segment', async () => {
+test('a row sent to a removed segment is stored in another, and verify names the segment', async () => {
   const { open, segments, path, reports, rows, verify } = await emptyLedger('files');
   const ledger = await open();
   await ledger.append(entry());
@@ -33,7 +33,7 @@ test('a row sent to a removed segment goes to stderr, and verify names the segme
   expect(ledger.problem()).toContain('ENOENT');
 
   await until(() => !ledger.problem());
-  expect(await rows()).toMatchObject([{ kind: 'outage', count: 1 }]);
+  expect(await rows()).toMatchObject([{ kind: 'outage', count: 1, lost: 0 }, { ref: denial.ref }]);
   expect((await verify()).breaks).toMatchObject([{ where: name }]);
 });
 
@@ -67,8 +67,33 @@ test('a write that hangs is given up, and the ledger recovers when it returns', 
   expect(diverted(reports)).toEqual(denials.map(({ ref }) => ref));
 
   renameSync(`${file}.aside`, file);
-  await until(() => !ledger.problem());
-  expect(await verify()).toMatchObject({ rows: 2, breaks: [] });
+  await until(() => !ledger.problem() && ledger.arrears().waiting === 0);
+  expect(await verify()).toMatchObject({ rows: 5, breaks: [] });
+});
+
+test.each([
+  ['none', () => 0],
+  ['half a row', () => 100],
+  ['a row but for its line end', (first) => first],
+  ['one row', (first) => first + 1],
+  ['a row and a half', (first) => first + 100],
+  ['all', () => Infinity],
+])('of a write that stored %s and failed, each row ends up stored once', async (_, bytes) => {
+  const { open, path, rows, verify } = await emptyLedger('files');
+  const ledger = await open();
+  const denials = [entry(), entry(), entry(), entry({ tool: 'größe' })];
+  await ledger.append(denials[0]);
+  const spy = vi.spyOn(FileSink.prototype, 'write').mockImplementationOnce(async (group) => {
+    const text = Buffer.from(group.map(({ line }) => `${line}\n`).join(''));
+    appendFileSync(path(group[0].row.segment), text.subarray(0, bytes(group[0].line.length)));
+    throw new Error('EIO');
+  });
+  onTestFinished(() => spy.mockRestore());
+  await Promise.all(denials.slice(1).map((denial) => ledger.append(denial)));
+  expect(spy.mock.calls[0][0]).toHaveLength(3);
+  await ledger.close();
+  expect((await rows({ kind: 'denial' })).map(({ ref }) => ref).sort()).toEqual(denials.map(({ ref }) => ref).sort());
+  expect((await verify()).breaks).toEqual([]);
 });
 
 test('a folder that cannot be made is refused at the start', async () => {

@@ -24,12 +24,17 @@ describe.skipIf(NO_POSTGRES)('the ledger in PostgreSQL', () => {
     await until(() => !ledger.problem());
     await ledger.append(after);
     expect(reports.flatMap(({ row }) => row ?? [])).toMatchObject([{ ref: during.ref, tenant: 'acme' }]);
-    expect(await rows()).toMatchObject([{ ref: after.ref }, { kind: 'outage', count: 1 }, { ref: before.ref }]);
+    expect(await rows()).toMatchObject([
+      { ref: after.ref },
+      { kind: 'outage', count: 1, lost: 0 },
+      { ref: during.ref, at: reports.find(({ row }) => row).row.at },
+      { ref: before.ref },
+    ]);
     expect((await verify()).breaks).toEqual([]);
   });
 
-  test('an insert that is given up and lands all the same breaks no chain', async () => {
-    const { url, open, reports, reader, verify } = await emptyLedger('postgresql', cluster);
+  test('an insert that is given up and lands all the same is stored once, and breaks no chain', async () => {
+    const { url, open, reports, rows, verify } = await emptyLedger('postgresql', cluster);
     const ledger = await open();
     await ledger.append(entry());
     // The statement time-out does not cover a commit, which is where a deferred trigger runs.
@@ -48,11 +53,43 @@ describe.skipIf(NO_POSTGRES)('the ledger in PostgreSQL', () => {
     await ledger.append(unsure);
     expect(reports.at(-1).row.ref).toBe(unsure.ref);
 
+    // The second attempt waits for the first, which then lands.
+    await until(
+      async () => (await sql(url, "SELECT FROM pg_locks WHERE locktype = 'transactionid' AND NOT granted"))[0],
+    );
+    await holder.end();
     await until(() => !ledger.problem());
     await ledger.append(entry());
-    await holder.end();
-    await until(() => reader.find(unsure.ref));
+    expect(await rows({ tool: 'stalls' })).toMatchObject([{ ref: unsure.ref }]);
     expect(await verify()).toMatchObject({ segments: 2, rows: 4, breaks: [] });
+  });
+
+  test.each([
+    ['is still there', false],
+    ['was pruned meanwhile', true],
+  ])('a role that may only insert stores a refused row later, when its segment %s', async (_, isPruned) => {
+    const { url, settings, store, rows, segments } = await emptyLedger('postgresql', cluster);
+    const role = `late_${isPruned}`;
+    await sql(
+      url,
+      `CREATE ROLE ${role} LOGIN;
+       GRANT USAGE ON SCHEMA rowfence TO ${role};
+       GRANT SELECT ON rowfence.schema_version TO ${role};
+       GRANT INSERT ON rowfence.ledger TO ${role}`,
+    );
+    const asRole = { ...settings, store: { url: url.replace('postgres@', `${role}@`) } };
+    const ledger = closedAfterTest(await openLedger(asRole, () => {}));
+    const [first, refused] = [entry(), entry()];
+    await ledger.append(first);
+    await sql(url, 'ALTER TABLE rowfence.ledger ADD CONSTRAINT closed CHECK (false) NOT VALID');
+    await ledger.append(refused);
+    expect(ledger.arrears()).toEqual({ waiting: 1, lost: 0 });
+    if (isPruned) await store.remove((await segments())[0]);
+    await sql(url, 'ALTER TABLE rowfence.ledger DROP CONSTRAINT closed');
+    await until(() => !ledger.problem());
+    expect(await rows({ kind: 'denial' })).toMatchObject(
+      isPruned ? [{ ref: refused.ref, seq: 1 }] : [{ ref: refused.ref, seq: 2 }, { ref: first.ref }],
+    );
   });
 
   test.each(["ref = 'hidden'", "at = 'infinity'"])('a column changed by %s is a break', async (change) => {
