@@ -61,6 +61,12 @@ export class IssuerKeys {
     return `no keys for the issuer ${this.issuer}: ${this.#failure ?? `${this.source.location} has not answered yet`}`;
   }
 
+  /** Why the keys could not be confirmed, while the last good ones still serve. */
+  get warning(): string | undefined {
+    if (!this.#keys || this.#failure === undefined) return undefined;
+    return `the last good keys of the issuer ${this.issuer} serve for an hour at most: ${this.#failure}`;
+  }
+
   /** Throws an InputError for a bad file. A provider gets a moment to answer, and is then awaited in the background. */
   async start(): Promise<void> {
     if (this.source.isRemote) {

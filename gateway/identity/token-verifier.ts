@@ -109,6 +109,17 @@ export class TokenVerifier {
     return without.length > 0 ? without.map((keys) => keys.problem).join('; ') : undefined;
   }
 
+  /** Names the issuers whose keys still serve, but could not be loaded again. */
+  warning(): string | undefined {
+    const warnings = this.#allKeys().flatMap((keys) => keys.warning ?? []);
+    return warnings.length > 0 ? warnings.join('; ') : undefined;
+  }
+
+  /** Whether the tokens of any issuer can be checked. */
+  hasKeys(): boolean {
+    return this.#allKeys().some((keys) => keys.current);
+  }
+
   async close(): Promise<void> {
     await Promise.all(this.#allKeys().map((keys) => keys.close()));
   }

@@ -1,5 +1,6 @@
 import { createServer, type Server } from 'node:http';
-import { problemText, type Service } from './service.ts';
+import { readinessPage } from './readiness.ts';
+import type { Service } from './service.ts';
 import { combine } from './snapshots.ts';
 
 type Page = [status: number, body: string, type?: string];
@@ -15,10 +16,7 @@ export function createAdminServer(service: Service): Server {
 
 async function page(path: string | undefined, service: Service): Promise<Page> {
   if (path === '/healthz') return [200, 'ok\n'];
-  if (path === '/readyz') {
-    const problems = await service.problems();
-    return problems.length === 0 ? [200, 'ready\n'] : [503, `${problems.map(problemText).join('\n')}\n`];
-  }
+  if (path === '/readyz') return readinessPage(await service.problems());
   if (path === '/metrics') {
     const registry = combine(await service.metrics());
     return [200, await registry.metrics(), registry.contentType];

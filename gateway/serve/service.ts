@@ -2,13 +2,18 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logs } from './logs.ts';
 import type { Snapshot } from './snapshots.ts';
 
-/** A reason why a service should get no traffic just now. */
+/** The parts that can be at fault while calls are still served. */
+export const DEGRADABLE = ['store', 'ledger', 'keys', 'policy', 'retention'] as const;
+
+/** Something that is wrong with a service just now. */
 export interface Problem {
-  readonly part: 'store' | 'ledger' | 'keys' | 'workers' | 'draining';
+  readonly part: (typeof DEGRADABLE)[number] | 'workers' | 'draining';
   readonly message: string;
+  /** The service should get traffic in spite of it. */
+  readonly degraded: boolean;
 }
 
-export const DRAINING: Problem = { part: 'draining', message: 'the gateway is shutting down' };
+export const DRAINING: Problem = { part: 'draining', message: 'the gateway is shutting down', degraded: false };
 
 /** A problem as `/readyz`, `check` and the log print it. */
 export function problemText({ part, message }: Problem): string {
@@ -20,7 +25,7 @@ export interface Service {
   /** Starts taking requests, and gives the URL. */
   listen(): Promise<string>;
   reload(): void;
-  /** Catches up with the store first. Empty when the service is ready. */
+  /** Catches up with the store first. Empty when all is well. */
   problems(): Promise<Problem[]>;
   /** One snapshot for each process. */
   metrics(): Promise<Snapshot[]>;

@@ -1,4 +1,7 @@
 import { AggregatorRegistry, Gauge } from 'prom-client';
+import type { Arrears } from '../store/ledger/ledger.ts';
+import { isReady } from './readiness.ts';
+import { DEGRADABLE, type Problem } from './service.ts';
 
 /** One process's metrics, in the form that prom-client can sum. */
 export type Snapshot = object[];
@@ -24,6 +27,35 @@ export function readiness(ready: boolean): Snapshot {
   const help = 'Whether /readyz passes.';
   const values = [{ labels: {}, value: Number(ready) }];
   return [{ name: 'rowfence_ready', help, type: 'gauge', aggregator: 'min', values }];
+}
+
+/** How one serving process is doing. */
+export function health(problems: readonly Problem[], { waiting, lost }: Arrears): Snapshot {
+  const isDegraded = (part: string) => problems.some((problem) => problem.part === part && problem.degraded);
+  return [
+    ...readiness(isReady(problems)),
+    {
+      name: 'rowfence_degraded',
+      help: 'Whether a part is at fault in a way that does not fail /readyz.',
+      type: 'gauge',
+      aggregator: 'max',
+      values: DEGRADABLE.map((part) => ({ labels: { part }, value: Number(isDegraded(part)) })),
+    },
+    {
+      name: 'rowfence_ledger_rows_waiting',
+      help: 'Rows held in memory until the ledger can be written.',
+      type: 'gauge',
+      aggregator: 'sum',
+      values: [{ labels: {}, value: waiting }],
+    },
+    {
+      name: 'rowfence_ledger_rows_lost_total',
+      help: 'Rows that are only on stderr, because too many were waiting.',
+      type: 'counter',
+      aggregator: 'sum',
+      values: [{ labels: {}, value: lost }],
+    },
+  ];
 }
 
 /** What `/metrics` shows. */

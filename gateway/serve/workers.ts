@@ -1,5 +1,6 @@
 import type { Settings } from '../config/settings.ts';
 import type { Logs } from './logs.ts';
+import { joinProblems } from './readiness.ts';
 import { DRAINING, deadlines, type Problem, problemText, type Service } from './service.ts';
 import { droppedLines, readiness, type Snapshot, totalsOf } from './snapshots.ts';
 import { WorkerLink } from './worker-link.ts';
@@ -44,8 +45,8 @@ export class Workers implements Service {
     if (this.#closing) return [DRAINING];
     const answers = await Promise.all(Array.from(this.#serving.keys(), (worker) => worker.ask<Problem[]>('problems')));
     const given = answers.filter((answer) => answer !== undefined);
-    if (given.length === 0) return [{ part: 'workers', message: 'none is answering' }];
-    return [...new Map(given.flat().map((problem) => [problemText(problem), problem])).values()];
+    if (given.length === 0) return [{ part: 'workers', message: 'none is answering', degraded: false }];
+    return joinProblems(given.flat());
   }
 
   async metrics(): Promise<Snapshot[]> {

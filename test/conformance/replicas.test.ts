@@ -7,7 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
 import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/streamableHttp.js';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { denyUnderLoad, get, isReady, readiness, refsOnStderr, until, without } from '../support/denials.ts';
+import { denyUnderLoad, get, isReady, readiness, until, without } from '../support/denials.ts';
 import { NO_POSTGRES, Postgres, sql } from '../support/postgres.ts';
 import { CLIENTS } from '../support/sdk-clients.ts';
 import { ROOT, rowfence, Site } from '../support/site.ts';
@@ -67,12 +67,12 @@ describe.skipIf(NO_POSTGRES)('two replicas on one database', () => {
     ok('operator', home, 'identity', verb, '--subject', 'acme', '--actor', 'test', ...flags);
 
   /** A replica has a folder of its own, with no private signing key. */
-  async function startReplica(store = {}) {
+  async function startReplica(store = {}, args = []) {
     const site = new Site({ settings: settings(store), policy });
     sites.push(site);
     const filter = (path) => !path.endsWith('.private.jwk');
     cpSync(home.path('.rowfence/keys'), site.path('.rowfence/keys'), { recursive: true, filter });
-    return { ...(await site.serve({ env: as('gateway') })), site };
+    return { ...(await site.serve({ env: as('gateway'), args })), site };
   }
 
   /** A session whose POSTs go to each replica in turn. `count` gives the tool's text, or the cause of a denial. */
@@ -162,14 +162,13 @@ describe.skipIf(NO_POSTGRES)('two replicas on one database', () => {
   test.each([
     ['restarts', 'fast'],
     ['crashes', 'immediate'],
-  ])('both come back after the database %s, with the session and every acknowledged row', async (_, mode) => {
+  ])('both come back after the database %s, with the session and every ref, stored once', async (_, mode) => {
     const { countOnBoth } = await openSession('1.x');
     const loads = replicas.map((replica) => denyUnderLoad(replica, token));
     const more = () => Promise.all(loads.map((load) => load.more(50)));
     onTestFinished(() => Promise.all(loads.map((load) => load.stop())));
     await more();
     await change('enroll', '--stream', mode);
-    const beforeOutage = loads.flatMap(({ refs }) => refs);
 
     await whileAway(mode, async () => {
       expect(await countOnBoth()).toEqual(['store-unusable', 'store-unusable']);
@@ -180,17 +179,26 @@ describe.skipIf(NO_POSTGRES)('two replicas on one database', () => {
     await Promise.all(loads.map((load) => load.stop()));
     expect(await countOnBoth()).toEqual([`1 for ["${mode}"]`, `2 for ["${mode}"]`]);
 
+    await onBoth((replica) => until(async () => (await replica.metric('rowfence_ledger_rows_waiting')) === 0));
     const rows = JSON.parse(await ok('operator', home, 'ledger', 'list', '--json', '--limit', '100000'));
-    const stored = rows.map(({ ref }) => ref);
-    expect(without([...beforeOutage, ...loads.map(({ refs }) => refs.at(-1))], stored)).toEqual([]);
-    for (const [index, { refs }] of loads.entries()) {
-      expect(without(refs, stored, refsOnStderr(replicas[index]))).toEqual([]);
-    }
+    const stored = rows.flatMap(({ ref }) => ref ?? []);
+    expect(
+      without(
+        loads.flatMap(({ refs }) => refs),
+        stored,
+      ),
+    ).toEqual([]);
+    expect(new Set(stored).size).toBe(stored.length);
+    const { ref, at } = replicas[0].said('ledger row not stored').at(-1).row;
+    expect(JSON.parse(await ok('operator', home, 'why', ref, '--json'))).toMatchObject({ ref, at });
     await ok('operator', home, 'ledger', 'verify');
   });
 
   test('max_stale_ms delays no revocation, and rides out an outage for that long and no longer', async () => {
-    const [brief, patient] = await Promise.all([300, 600_000].map((ms) => startReplica({ max_stale_ms: ms })));
+    const [brief, patient] = await Promise.all([
+      startReplica({ max_stale_ms: 300 }),
+      startReplica({ max_stale_ms: 600_000 }, ['--workers', '2']),
+    ]);
     const statuses = () => Promise.all([brief, patient].map(async (each) => (await get(each, '/fleet', token)).status));
     expect(await statuses()).toEqual([200, 200]);
     await change('revoke');
@@ -200,9 +208,40 @@ describe.skipIf(NO_POSTGRES)('two replicas on one database', () => {
     await whileAway('immediate', async () => {
       await sleep(300);
       expect(await statuses()).toEqual([403, 200]);
-      await expect.poll(() => readiness(patient), { timeout: 10_000 }).toMatch(/^503 ledger: /);
+      await expect
+        .poll(() => readiness(patient), { timeout: 10_000 })
+        .toMatch(/^200 ready, but degraded\nstore: .*max_stale_ms.*\nledger: /);
+      expect(await statuses()).toEqual([403, 200]);
+      expect(await readiness(brief)).toMatch(/^503 store: /);
+      expect(Object.fromEntries(await patient.metrics())).toMatchObject({
+        rowfence_ready: 1,
+        'rowfence_degraded{part="store"}': 1,
+        'rowfence_degraded{part="ledger"}': 1,
+        'rowfence_degraded{part="keys"}': 0,
+      });
     });
+    await until(() => isReady(patient));
     await expect.poll(statuses, { timeout: 10_000 }).toEqual([200, 200]);
+  });
+
+  test('"keep" degrades a gateway, and fails check, until its role has the grant on the page', async () => {
+    const { site } = replicas[0];
+    site.writeSettings({ ...settings(), ledger: { keep: '90d' } });
+    onTestFinished(() => site.writeSettings(settings()));
+    const refusal = /retention: "ledger.keep" cannot be applied: .*permission denied/;
+    expect(await run('gateway', site, 'check')).toMatchObject({ status: 2, stderr: expect.stringMatching(refusal) });
+    expect(await (await site.serve({ env: as('gateway') })).ready()).toEqual([200, expect.stringMatching(refusal)]);
+
+    const [, grant] = /```sql\n(.*?)```/s.exec(readFileSync(join(ROOT, 'docs/operations.md'), 'utf8'));
+    const owner = as('owner').DATABASE_URL;
+    await sql(owner, grant);
+    onTestFinished(() => sql(owner, grant.replace('GRANT', 'REVOKE').replace(' TO ', ' FROM ')));
+    await sql(owner, "INSERT INTO rowfence.ledger (segment, seq, at, kind, line) VALUES ('old', 1, 'epoch', '', '')");
+    await ok('gateway', site, 'check');
+    const pruning = await site.serve({ env: as('gateway') });
+    await until(() => pruning.said('ledger pruned').length > 0);
+    await ok('operator', home, 'ledger', 'verify');
+    expect((await run('gateway', home, 'why', refInFiles)).stderr).toContain('permission denied');
   });
 
   test('the roles can do what the page says, and no more', async () => {

@@ -71,7 +71,9 @@ describe('keys at a URL', () => {
     await clock.advance(60 * MINUTE - 1);
     expect(await verifier.verify(token)).toMatchObject(ACME);
     expect(verifier.problem()).toBeUndefined();
+    expect(verifier.warning()).toMatch(/last good keys .*status 503/);
     await clock.advance(1);
+    expect([verifier.warning(), verifier.hasKeys()]).toEqual([undefined, false]);
     expect(await verifier.verify(token)).toBeInstanceOf(KeysUnavailable);
     expect(verifier.problem()).toContain('status 503');
     expect(reports.map(({ msg }) => msg)).toEqual(['issuer keys not loaded', 'issuer keys expired']);
