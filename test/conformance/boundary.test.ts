@@ -340,7 +340,7 @@ describe('an event stream', () => {
 
   test('that ends before its response is denied, so the client is not left waiting', async () => {
     sends(event(progress));
-    expect(await rig.causeOf(rig.call('list'))).toBe('response-unreadable');
+    expect(await rig.causeOf(rig.call('list'))).toBe('upstream-error');
   });
 
   test('may carry text that is not JSON only for an opaque tool, whose JSON events are checked still', async () => {

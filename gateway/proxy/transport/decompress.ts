@@ -32,6 +32,9 @@ async function* decode(body: AsyncIterable<Buffer>, name: string): AsyncIterable
     // The iteration below meets any error, so the callback has nothing to do.
     yield* pipeline({ [Symbol.asyncIterator]: () => rest }, decoder, () => {});
   } catch (error) {
-    throw error instanceof Error ? new Denial('response-unreadable', { reason: `${name}: ${error.message}` }) : error;
+    if (!(error instanceof Error)) throw error;
+    // Both are the one denial to the caller.
+    const endsEarly = (error as NodeJS.ErrnoException).code === 'Z_BUF_ERROR';
+    throw new Denial(endsEarly ? 'upstream-error' : 'response-unreadable', { reason: `${name}: ${error.message}` });
   }
 }

@@ -3,6 +3,7 @@ import type { Dispatcher } from 'undici';
 import type { Answer, AnswerHead } from '../../core/answer/judge.ts';
 import { Denial, UpstreamFailure } from '../../core/denial.ts';
 import type { ReceivedHeaders } from '../../core/headers.ts';
+import { ENDS_EARLY } from '../../core/walker/reader.ts';
 import type { Sending } from '../parts.ts';
 import { decompressed } from './decompress.ts';
 
@@ -59,6 +60,14 @@ export class UpstreamCall implements Sending, Dispatcher.DispatchHandler, AsyncI
 
   [Symbol.asyncIterator](): this {
     return this;
+  }
+
+  /** An answer with no stated end stops where its connection does, so only its JSON can show that it was cut off. */
+  blame(refusal: unknown): unknown {
+    const headers = this.#head?.headers;
+    const isUnframed = headers && !headers['content-length'] && !headers['transfer-encoding'];
+    const endsEarly = refusal instanceof Denial && refusal.detail.reason === ENDS_EARLY;
+    return isUnframed && endsEarly ? new CutOff("the upstream's connection ended within its JSON") : refusal;
   }
 
   extend(): void {
@@ -123,7 +132,7 @@ export class UpstreamCall implements Sending, Dispatcher.DispatchHandler, AsyncI
   onResponseError(_controller: Dispatcher.DispatchController, error: Error): void {
     this.#fail(
       this.#head
-        ? new CutOff(`the upstream's connection ended within its answer: ${describeError(error)}`)
+        ? new BrokenOff(`the upstream's connection ended within its answer: ${describeError(error)}`)
         : new UpstreamFailure(502, `no answer from the upstream: ${describeError(error)}`),
     );
   }
@@ -147,9 +156,16 @@ function describeError(error: Error): string {
   return (error as NodeJS.ErrnoException).code ?? error.message;
 }
 
-/** An answer that stops half way cannot be read, so it is denied. */
+/**
+ * An answer that stops half way. The operator sees the upstream's fault, but it is no `UpstreamFailure`, so the caller
+ * gets the one denial. The check stops at the first foreign name: a 502 would say that none came before the cut, and
+ * for a look-up that the row exists.
+ */
 export class CutOff extends Denial {
   constructor(reason: string) {
-    super('response-unreadable', { reason });
+    super('upstream-error', { reason });
   }
 }
+
+/** The connection broke. A server may end an event stream early on purpose, but not like this. */
+export class BrokenOff extends CutOff {}
