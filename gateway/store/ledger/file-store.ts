@@ -2,6 +2,7 @@ import { readdirSync } from 'node:fs';
 import { access, constants, open, readdir, rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { InputError } from '../../config/input-error.ts';
 import { SEGMENT_SUFFIX } from './file-sink.ts';
 import type { DenialRow, Row } from './row.ts';
 import { type Facets, SegmentFile } from './segment-file.ts';
@@ -103,7 +104,9 @@ export class FileStore implements LedgerStore {
   }
 
   checkRemoval(): Promise<void> {
-    return access(this.folder, constants.R_OK | constants.W_OK);
+    return access(this.folder, constants.R_OK | constants.W_OK).catch(({ message }: Error) => {
+      throw new InputError(`The ledger cannot be pruned: ${message}. Make it a folder this user can read and write.`);
+    });
   }
 
   /** The lock only saves work that would be done twice, so a disk too full for its file is pruned without it. */
