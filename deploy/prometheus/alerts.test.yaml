@@ -188,3 +188,29 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, instance: a }
             exp_annotations: { summary: "a dropped access lines, because whatever reads its stdout is too slow." }
+
+  - name: a part that stays degraded warns, and a short spell does not
+    interval: 1m
+    input_series:
+      - { series: 'rowfence_degraded{instance="a", part="keys"}', values: 0 1 0 1x5 }
+      - { series: 'rowfence_degraded{instance="a", part="store"}', values: 0x8 }
+    alert_rule_test:
+      - { eval_time: 4m, alertname: RowfenceDegraded }
+      - eval_time: 5m
+        alertname: RowfenceDegraded
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, part: keys }
+            exp_annotations: { summary: "a still serves, but has a problem with its keys. Its /readyz says what." }
+
+  - name: lost ledger rows warn
+    interval: 1m
+    input_series:
+      - { series: 'rowfence_ledger_rows_lost_total{instance="a"}', values: 0x4 30 }
+    alert_rule_test:
+      - { eval_time: 4m, alertname: RowfenceLedgerRowsLost }
+      - eval_time: 5m
+        alertname: RowfenceLedgerRowsLost
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations:
+              summary: a has denials that will not reach the ledger. Keep its stderr, which has them.

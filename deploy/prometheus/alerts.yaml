@@ -47,6 +47,19 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is not ready. Its /readyz says why."
 
+      - alert: RowfenceDegraded
+        expr: rowfence_degraded == 1
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} still serves, but has a problem with its {{ $labels.part }}. Its /readyz says what."
+
+      - alert: RowfenceLedgerRowsLost
+        expr: increase(rowfence_ledger_rows_lost_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has denials that will not reach the ledger. Keep its stderr, which has them."
+
       - alert: RowfenceUpstreamFailing
         expr: |
           sum by (job) (rate(rowfence_denials_total{cause="upstream-error"}[5m]))

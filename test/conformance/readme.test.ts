@@ -34,7 +34,10 @@ test("the README's five commands give each tenant its own folder of the filesyst
 
   const [, mint] = /`(rowfence token mint .*?)`/.exec(README);
   for (const name of ['acme', 'globex']) site.write(`data/${name}/plan.txt`, `the plan of ${name}`);
-  for (const [own, other] of [['acme', 'globex'], ['globex', 'acme']]) {
+  for (const [own, other] of [
+    ['acme', 'globex'],
+    ['globex', 'acme'],
+  ]) {
     const token = (await shellIn(site)(mint.replace('acme', own))).trim();
     for (const kind of ['1.x', '2.x auto']) {
       const { call } = await connectClient(kind, url, token);
@@ -59,10 +62,7 @@ test("the README's commands put the gateway in front of the fleet server", async
   const TOKEN = (await shell(setUp)).trim().split('\n').at(-1);
   const settings = readFileSync(site.path('trial/rowfence.yaml'), 'utf8');
   expect(settings).toMatch(/^listen: 127\.0\.0\.1:8080$/m);
-  site.write(
-    'trial/rowfence.yaml',
-    onFreePorts(settings).replace('http://127.0.0.1:3000', fleet.url),
-  );
+  site.write('trial/rowfence.yaml', onFreePorts(settings).replace('http://127.0.0.1:3000', fleet.url));
   const gateway = await site.serve({ args: ['--config', 'trial/rowfence.yaml'] });
 
   const acme = await connectClient('1.x', gateway.url, TOKEN);

@@ -1,10 +1,12 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { createRig, until } from '../support/running.ts';
+import { createRig } from '../support/rig.ts';
+import { threeTenants } from '../support/tenants.ts';
+import { until } from '../support/waiting.ts';
 
 test('idle workers follow the store while their primary stands still', async () => {
-  const rig = await createRig();
+  const rig = await createRig(threeTenants()).start();
   onTestFinished(() => rig.close());
   const gateway = await rig.serve({}, { args: ['--workers', '2'] });
   const store = rig.site.path('.rowfence/bindings.jsonl');

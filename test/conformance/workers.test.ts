@@ -104,7 +104,10 @@ test('a worker that dies is replaced, under the first settings and once the poli
   await until(() => gateway.said('starting another worker').length >= 2);
   const [died, refused] = gateway.said('starting another worker');
   expect([died.problem, refused.problem]).toEqual(['it ended with SIGKILL', expect.stringContaining('policy.yaml:1')]);
-  expect([await statuses('/rows'), await gateway.ready()]).toEqual([[200], [200, 'ready\n']]);
+  expect([await statuses('/rows'), await gateway.ready()]).toEqual([
+    [200],
+    [200, expect.stringMatching(/^ready, but degraded\npolicy: .*\n$/)],
+  ]);
 
   replacePolicy(policyOf(TOOLS));
   expect((await until(() => gateway.said('worker started')[0])).url).toBe(gateway.url);
