@@ -6,6 +6,7 @@ import type { Principal } from '../../core/access/principal.ts';
 import type { Checked } from '../../core/answer/checked.ts';
 import { ADVICE, allowed, Denial } from '../../core/denial.ts';
 import { Json } from '../../core/json.ts';
+import { Launcher } from '../../core/launch.ts';
 import { LISTS } from '../../core/mcp/lists.ts';
 import { operatorPrincipal, unfilteredCall } from '../../core/operator.ts';
 import { Rulebook } from '../../core/policy/rulebook.ts';
@@ -72,10 +73,13 @@ export class McpClient {
     const transport = openTransport(settings);
     const rulebook = new Rulebook(NO_POLICY, settings.limits.depth);
     const operator = operatorPrincipal('console', NO_POLICY, []);
+    const { upstream } = settings;
+    const names = (holder ?? operator).slice.names('read');
+    const launch = 'command' in upstream ? allowed(new Launcher(upstream).for(names)) : undefined;
     const parts = trialParts(transport, settings.limits, openSecrets(settings, holder));
     const gateway = new LocalGateway(parts, rulebook, async () => operator);
     const send: Send = (request, listening) =>
-      gateway.run(() => unfilteredCall(rulebook, { ...request, path }, slice), listening, true);
+      gateway.run(() => unfilteredCall(rulebook, { ...request, path }, slice, launch), listening, true);
     return new McpClient(settings, path, send).#during(use).finally(() => transport.close());
   }
 
@@ -151,17 +155,25 @@ export class McpClient {
 
   #failure(method: string, reply: Reply): McpFailure {
     const denial = reply.refusal instanceof Denial ? reply.refusal : undefined;
-    return Object.assign(this.#error(reasonFor(method, reply, denial)), { denial, reply });
+    return Object.assign(this.#error(reasonFor(method, reply, denial, 'url' in this.settings.upstream)), {
+      denial,
+      reply,
+    });
   }
 
   #error(reason: string): McpFailure {
-    return new McpFailure(
-      printable(`the MCP server at ${upstreamName(this.settings.upstream)}${this.path}: ${reason}`),
-    );
+    const { upstream } = this.settings;
+    const where = 'url' in upstream ? `at ${upstream.url}${this.path}` : `"${upstreamName(upstream)}"`;
+    return new McpFailure(printable(`the MCP server ${where}: ${reason}`));
   }
 }
 
-function reasonFor(method: string, { upstreamStatus: status, body }: Reply, denial: Denial | undefined): string {
+function reasonFor(
+  method: string,
+  { upstreamStatus: status, body }: Reply,
+  denial: Denial | undefined,
+  isHttp: boolean,
+): string {
   if (denial?.cause === 'response-too-large' || denial?.cause.startsWith('credential-'))
     return `${denial.detail.reason}. ${ADVICE[denial.cause]}`;
   if (denial && (status ?? 0) < 400) return denial.detail.reason ?? denial.cause;
@@ -169,7 +181,7 @@ function reasonFor(method: string, { upstreamStatus: status, body }: Reply, deni
   const message = denial ? undefined : messageIn(body)?.get('error', 'message')?.string?.slice(0, 300);
   const what = `it answered ${method} with status ${status} and ${message ? `the error "${message}"` : 'no result'}.`;
   if (status === 401 || status === 403) return `${what} Check "upstream.headers".`;
-  if (method !== 'initialize') return what;
+  if (method !== 'initialize' || !isHttp) return what;
   return `${what} Check "upstream.url" and the MCP path, and that the server speaks Streamable HTTP.`;
 }
 
