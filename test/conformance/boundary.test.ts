@@ -193,11 +193,11 @@ describe('what cannot be read', () => {
     ['another charset', OWN, type('application/json; charset=utf-7')],
     ['two types', OWN, type('text/plain, application/json')],
     ['an unknown encoding', OWN, { 'content-encoding': 'compress' }],
-    ['cut-off gzip', gzipSync(OWN).subarray(0, -4), { 'content-encoding': 'gzip' }],
-  ])('is denied, even for an opaque tool: %s', async (_, body, headers) => {
+    ['cut-off gzip', gzipSync(OWN).subarray(0, -4), { 'content-encoding': 'gzip' }, 'upstream-error'],
+  ])('is denied, even for an opaque tool: %s', async (_, body, headers, cause = 'response-unreadable') => {
     rig.answers(body, 200, headers);
-    await expectDenied(rig.get('/list'), 'response-unreadable');
-    await expectDenied(rig.get('/export'), 'response-unreadable');
+    await expectDenied(rig.get('/list'), cause);
+    await expectDenied(rig.get('/export'), cause);
   });
 
   test.each([

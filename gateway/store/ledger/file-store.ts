@@ -1,3 +1,4 @@
+/// <reference path="../bindings/fs-native-extensions.d.ts" />
 import { readdirSync } from 'node:fs';
 import { access, constants, open, readdir, rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
