@@ -2,6 +2,7 @@ import { dirname, resolve } from 'node:path';
 import type { z } from 'zod';
 import { listOf } from './fields.ts';
 import { InputError } from './input-error.ts';
+import { ledgerSettings } from './ledger-schema.ts';
 import { resourceOf } from './servers-schema.ts';
 import {
   type Address,
@@ -39,6 +40,7 @@ export function loadSettings(file: string, environment: Environment = process.en
     origins: written.origins.map((origin) => new URL(origin).origin),
     forwardHeaders: written.forward_headers.map((name) => name.toLowerCase()),
     store: store && { url: store.url, maxStaleMs: store.max_stale_ms },
+    ledger: ledgerSettings(written.ledger),
     keys: { trusted: keys.trusted?.map(locate), seal: keys.seal },
     shutdownGraceMs: written.shutdown_grace_ms,
     limits: limitsOf(limits),

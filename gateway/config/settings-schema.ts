@@ -13,6 +13,7 @@ import {
   text,
   timeout,
 } from './fields.ts';
+import { ledger } from './ledger-schema.ts';
 import { checkServers, resource, servers } from './servers-schema.ts';
 import { type Address, LOCAL_ISSUER } from './settings.ts';
 import { upstream } from './upstream-schema.ts';
@@ -142,6 +143,7 @@ export const settingsSchema = z
       })
       .optional()
       .describe('PostgreSQL for bindings and the ledger, shared by replicas.'),
+    ledger: ledger.default({}).describe('The record of denials.'),
     keys: z
       .strictObject({
         trusted: z.array(text).min(1).optional().describe('Public keys whose binding signatures count.'),

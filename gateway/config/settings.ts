@@ -1,3 +1,5 @@
+import type { LedgerSettings } from './ledger-schema.ts';
+
 /** `rowfence.yaml`, with the environment read, paths made absolute and every default applied. */
 export interface Settings {
   readonly file: string;
@@ -13,6 +15,7 @@ export interface Settings {
   /** In lower case. */
   readonly forwardHeaders: readonly string[];
   readonly store: { readonly url: string; readonly maxStaleMs: number } | undefined;
+  readonly ledger: LedgerSettings;
   /** Paths of public keys, and the seal secret itself. Where absent, those under `state/keys` apply. */
   readonly keys: { readonly trusted: readonly string[] | undefined; readonly seal: string | undefined };
   readonly shutdownGraceMs: number;

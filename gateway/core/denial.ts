@@ -85,7 +85,9 @@ export const ADVICE = {
     'If the tool may do so unchecked, give it "opaque: allow".',
   'not-found':
     'The upstream said that the thing is missing or forbidden. Whether it exists is data, so the caller got a denial.',
-  'upstream-error': 'The upstream failed, as the detail says; nothing was denied. Look at its health and its logs.',
+  'upstream-error':
+    'The upstream failed, as the detail says; no rule was broken. If it broke off within its answer, the caller was ' +
+    'given a denial. Look at its health and its logs.',
   'internal-error': 'The gateway met a fault of its own and failed closed. Its stderr has the stack; please report it.',
 } as const;
 

@@ -7,7 +7,7 @@ import type { Answer } from './answer/judge.ts';
 import { mediaOf } from './answer/media-type.ts';
 import { ownersIn } from './answer/ownership.ts';
 import { PLAIN } from './answer/protocol.ts';
-import { Denial, type Detail, UpstreamFailure } from './denial.ts';
+import { Denial, type Detail } from './denial.ts';
 import { type Headers, JSON_TYPE } from './headers.ts';
 import { Json } from './json.ts';
 import { CLIENT_CAPABILITIES, PROTOCOL_VERSION } from './mcp/message.ts';
@@ -138,8 +138,7 @@ async function foundIn(
     return 'gave no result';
   } catch (thrown) {
     if (thrown instanceof SyntaxError) return 'answered with text that is not JSON';
-    if (thrown instanceof Denial && !(thrown instanceof UpstreamFailure))
-      return `cannot be read: ${thrown.detail.reason}`;
+    if (thrown instanceof Denial && thrown.cause !== 'upstream-error') return `cannot be read: ${thrown.detail.reason}`;
     throw thrown;
   }
 }

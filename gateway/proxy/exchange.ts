@@ -71,7 +71,7 @@ export async function exchange(parts: Parts, front: FrontEnd): Promise<Outcome> 
       for (let judgedFor = permit.principal; ; ) {
         const verdict = await judge
           .whole(judgedFor, body)
-          .catch((refusal) => identifyAgain().then(() => Promise.reject(refusal)));
+          .catch((refusal) => identifyAgain().then(() => Promise.reject(sending?.blame?.(refusal) ?? refusal)));
         const now = await identifyAgain();
         if (now.slice.includes(judgedFor.slice)) return front.outlet.release(await record(verdict));
         judgedFor = now;

@@ -42,6 +42,8 @@ export interface Sending {
   answer(): Promise<Answer>;
   /** Drops the rest of the answer. Whoever reads next has `reason` thrown. */
   abort(reason: unknown): void;
+  /** The refusal of its whole answer, as the upstream's fault where the transport can tell that it is. */
+  blame?(refusal: unknown): unknown;
   /** Starts the time limit anew: a stream that makes progress is not late. */
   extend(): void;
   /** Lifts the time limit, for a stream that may stay idle. */

@@ -8,7 +8,7 @@ import { type EventVerdict, joinEvents, type Verdict } from '../core/verdict.ts'
 import type { FrontEnd } from './front-end.ts';
 import { STOPPED } from './lifetime.ts';
 import type { Sending } from './parts.ts';
-import { CutOff } from './transport/upstream-call.ts';
+import { BrokenOff, CutOff } from './transport/upstream-call.ts';
 
 const KEEP_ALIVE_MS = 15_000;
 const LINGER_MS = 1000;
@@ -46,6 +46,7 @@ export async function relayEvents(relay: Relay, judge: Judge, answer: Answer, se
   /** The client has an event id, or is about to, so it can take up a call where its stream ends. */
   let resumable = stream === 'resumed';
   let timer: NodeJS.Timeout | undefined;
+  let broken: BrokenOff | undefined;
 
   function open(): void {
     if (outlet.state !== 'waiting') return;
@@ -115,11 +116,14 @@ export async function relayEvents(relay: Relay, judge: Judge, answer: Answer, se
     const refused = outlet.state === 'events' && judge.refusedEvent();
     if (refused) outlet.release(refused);
     if (thrown !== STOPPED && !(thrown instanceof CutOff && resumable && front.isMcp)) throw thrown;
+    if (thrown instanceof BrokenOff && (protocol.awaited || stream !== 'call')) broken = thrown;
   } finally {
     clearTimeout(timer);
   }
   open();
   outlet.end();
+  // The client takes the stream up again, so this is only for the ledger.
+  if (broken) throw broken;
 }
 
 /** For a caller who holds every row nothing is held back, so no size limit applies. */

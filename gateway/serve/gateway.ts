@@ -12,12 +12,14 @@ import { createListener, type Incoming, listen } from '../proxy/http/listener.ts
 import { openShared, type Shared } from '../proxy/parts.ts';
 import type { BindingStore } from '../store/bindings/binding-store.ts';
 import { openBindingStore } from '../store/bindings/open-store.ts';
+import { Retention } from '../store/ledger/retention.ts';
 import type { Logs } from './logs.ts';
 import { Metrics } from './metrics.ts';
 import { OpenRequests } from './open-requests.ts';
+import { problemsOf } from './readiness.ts';
 import { load, route, type Served, served, unrouted } from './server.ts';
 import { DRAINING, type Problem, type Service } from './service.ts';
-import { droppedLines, readiness, type Snapshot } from './snapshots.ts';
+import { droppedLines, health, type Snapshot } from './snapshots.ts';
 
 /** Logged for a request whose caller left, or was cut off, before any answer. */
 const NO_ANSWER = 499;
@@ -31,6 +33,7 @@ interface Parts {
   readonly shared: Shared;
   readonly tokens: TokenVerifier;
   readonly store: BindingStore;
+  readonly retention: Retention;
   readonly metrics: Metrics;
   readonly logs: Logs;
 }
@@ -58,7 +61,8 @@ export class Gateway implements Service {
     const shared = await openShared(settings, report);
     const common = { shared, tokens, secret, principals: new Principals(store) };
     const servers = loaded.map((each) => served(each, common));
-    return new Gateway({ settings, servers, shared, tokens, store, metrics, logs });
+    const retention = await Retention.open(settings, report);
+    return new Gateway({ settings, servers, shared, tokens, store, retention, metrics, logs });
   }
 
   get servers(): readonly Served[] {
@@ -79,6 +83,7 @@ export class Gateway implements Service {
     }
     const address = await listen(this.#server, settings.listen, 'listen');
     this.#server.on('error', ({ message }) => logs.report('a connection could not be accepted', { problem: message }));
+    void this.parts.retention.start();
     return `${settings.tls ? 'https' : 'http'}://${address}`;
   }
 
@@ -87,20 +92,12 @@ export class Gateway implements Service {
   }
 
   async problems(): Promise<Problem[]> {
-    if (this.#requests.draining) return [DRAINING];
-    const { store, shared, tokens } = this.parts;
-    const grants = await store.current();
-    const byPart = [
-      ['store', grants instanceof Denial ? (grants.detail.reason ?? grants.cause) : undefined],
-      ['ledger', shared.ledger.problem()],
-      ['keys', tokens.problem()],
-    ] as const;
-    return byPart.flatMap(([part, message]) => (message ? { part, message } : []));
+    return this.#requests.draining ? [DRAINING] : problemsOf(this.parts);
   }
 
   async metrics(): Promise<Snapshot[]> {
     const { metrics, store, shared, logs } = this.parts;
-    const ready = (await this.problems()).length === 0;
+    const state = health(await this.problems(), shared.ledger.arrears());
     const readings = {
       policies: this.servers.map(({ settings, policy }) => [settings.path, policy.rulebook?.policy] as const),
       processes: this.servers.map(({ settings, parts }) => [settings.path, parts.transport.processes] as const),
@@ -108,12 +105,13 @@ export class Gateway implements Service {
       bufferedBytes: shared.budget.held,
       openRequests: this.#requests.size,
     };
-    return [[...(await metrics.snapshot(readings)), ...droppedLines(logs.dropped), ...readiness(ready)]];
+    return [[...(await metrics.snapshot(readings)), ...droppedLines(logs.dropped), ...state]];
   }
 
   async close(): Promise<void> {
     const { settings, shared, tokens, store } = this.parts;
     this.#server.close();
+    this.parts.retention.close();
     await this.#requests.drain(settings.shutdownGraceMs);
     const transports = this.servers.map(({ parts }) => parts.transport.close());
     await Promise.all([...transports, shared.close(), tokens.close(), store.close()]);

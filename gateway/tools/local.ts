@@ -101,7 +101,10 @@ export class LocalGateway {
         if (onVerdict?.(verdict) === true) stop();
       },
       drained,
-      end: stop,
+      end() {
+        outlet.state = 'done';
+        stop();
+      },
       cut: stop,
     };
     const front: FrontEnd = {

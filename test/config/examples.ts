@@ -41,6 +41,7 @@ export const FULL_SETTINGS = {
   origins: ['HTTPS://App.Example.com/'],
   forward_headers: ['Idempotency-Key'],
   store: { url: '${DATABASE_URL}', max_stale_ms: '${PORT}' },
+  ledger: { keep: '1d' },
   keys: { trusted: ['old.pub.jwk'], seal: '${SECRET}' },
   shutdown_grace_ms: 0,
   limits: {

@@ -18,6 +18,7 @@ test('three keys are enough, and the rest have defaults', () => {
     issuers: [{ ...ISSUER_DEFAULTS, issuer: 'local', keys: { from: 'local' } }],
     origins: [],
     forwardHeaders: [],
+    ledger: {},
     keys: {},
     shutdownGraceMs: 25_000,
     limits: {
@@ -79,6 +80,7 @@ test('every key is read, with paths relative to the file', () => {
     origins: ['https://app.example.com'],
     forwardHeaders: ['idempotency-key'],
     store: { url: 'postgres://db/x', maxStaleMs: 90 },
+    ledger: { keepMs: 86_400_000 },
     keys: { trusted: [at('old.pub.jwk')], seal: SECRET },
     shutdownGraceMs: 0,
     limits: {

@@ -22,7 +22,11 @@ export function register(program: Command): void {
 
 async function check({ config, json }: { config: string; json?: true }): Promise<void> {
   const gateway = await Gateway.open(loadSettings(config), new Logs());
-  const problems = (await gateway.problems()).map(problemText).map(printable);
+  // A policy's own message follows, with its lines as they are.
+  const problems = (await gateway.problems())
+    .filter(({ part }) => part !== 'policy')
+    .map(problemText)
+    .map(printable);
   await gateway.close();
   const { servers, storeRows: rows } = gateway;
   problems.push(...servers.flatMap(({ policy }) => policy.problem?.message ?? []));

@@ -49,7 +49,9 @@ async function serve({ config, workers }: { config: string; workers: number }): 
     const problem = 'command' in upstream && startProblem(upstream);
     if (problem) logs.report('a command cannot start', { server, problem });
   }
-  for (const problem of await service.problems()) logs.report('not ready', { problem: problemText(problem) });
+  for (const problem of await service.problems()) {
+    logs.report(problem.degraded ? 'degraded' : 'not ready', { problem: problemText(problem) });
+  }
 
   await stopAsked;
   logs.report('shutting down', { grace_ms: settings.shutdownGraceMs });

@@ -6,6 +6,8 @@ import { MAX_EMBEDDING, MAX_NAME_LENGTH, type WalkOptions, watchesAnything } fro
 import type { Position, Watch } from './position.ts';
 import { ValidPrefix } from './valid-prefix.ts';
 
+export const ENDS_EARLY = 'The JSON is cut off or malformed at its end.';
+
 /** The parser is told of the end by `none`, which its own type leaves out. */
 type Parse = (input: string | typeof none) => ReturnType<TokenSource>;
 
@@ -56,7 +58,7 @@ export class Reader {
     try {
       tokens = this.#parse(input);
     } catch {
-      const reason = input === none ? 'The JSON is cut off or malformed at its end.' : 'The JSON is malformed.';
+      const reason = input === none ? ENDS_EARLY : 'The JSON is malformed.';
       return new Denial('response-unreadable', { reason });
     }
     if (tokens === none) return undefined;

@@ -77,6 +77,6 @@ export class Denier {
 /** An answer that has begun can be ended properly only if it is an event stream. */
 function end(outlet: Outlet, last: Verdict | undefined): undefined {
   if (last && (outlet.state === 'waiting' || outlet.state === 'events')) outlet.release(last);
-  else if (outlet.state !== 'events') outlet.cut();
+  else if (outlet.state !== 'events' && outlet.state !== 'done') outlet.cut();
   if (outlet.state === 'events') outlet.end();
 }

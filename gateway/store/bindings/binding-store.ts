@@ -10,6 +10,8 @@ export interface BindingStore {
   current(): Promise<Grants | Denial>;
   /** The last row verified; `rows` is 0 and `hash` empty while there is none. */
   head(): { readonly rows: number; readonly hash: string };
+  /** Why a database could not be asked the last time, if it could not. */
+  away?(): string | undefined;
   close(): Promise<void>;
 }
 

@@ -64,6 +64,10 @@ export class PostgresStore implements BindingStore {
     return this.#table.head;
   }
 
+  away(): string | undefined {
+    return this.#away?.detail.reason;
+  }
+
   async close(): Promise<void> {
     this.#closed = true;
     await this.#database?.close();
