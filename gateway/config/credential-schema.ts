@@ -48,7 +48,7 @@ export function credentialSettings(
   { file = '', exchange, header, template }: z.output<typeof credential>,
   locate: (path: string) => string,
 ): CredentialSettings {
-  const sent = { header: header.toLowerCase(), template };
+  const sent = { header: header.toLowerCase(), template, isPerStream: !exchange };
   if (exchange) {
     const { token_url: tokenUrl, client_id: clientId, client_secret: clientSecret, audience } = exchange;
     return { ...sent, source: { tokenUrl, clientId, clientSecret, audience } };

@@ -1,7 +1,7 @@
 import { isStream } from './access/names.ts';
 import type { Principal } from './access/principal.ts';
 import { Denial } from './denial.ts';
-import type { Headers } from './headers.ts';
+import type { Headers, ReceivedHeaders } from './headers.ts';
 import { confirm, type Permit } from './permit.ts';
 import { isPublic } from './policy/policy.ts';
 
@@ -15,7 +15,11 @@ export interface SecretHeader {
   /** In lower case. */
   readonly header: string;
   readonly template: string;
+  /** The secret is a stream's, and not the caller's own. */
+  readonly isPerStream: boolean;
 }
+
+const SESSION = 'mcp-session-id';
 
 /** Servers trim a header's value, and disagree on bytes outside ASCII. */
 const HEADER_VALUE = /^(?! )[\x20-\x7e]+(?<! )$/;
@@ -57,10 +61,27 @@ export function withSecret(headers: Headers, permit: Bearing, place: SecretHeade
   const others = Object.fromEntries(Object.entries(headers).filter(([name]) => !readsAs(name, header)));
   if (!bearsCredentials(permit)) return others;
   if (secret === undefined) throw new Error('the upstream has a "credential", and this request was given no secret');
+  const [session, mark] = [others[SESSION], sessionMark(permit, place)];
+  if (session !== undefined) {
+    if (!session.startsWith(mark)) throw new Denial('bad-session', { reason: "it began with another stream's secret" });
+    others[SESSION] = session.slice(mark.length);
+  }
   if (HEADER_VALUE.test(secret)) return { ...others, [header]: template.split('{secret}').join(secret) };
   throw new Denial('credential-unusable', {
     reason: 'the secret cannot go in a header: it must be one line of printable ASCII, with no space at either end',
   });
+}
+
+/** An answer's headers, without the secret's: `forward_headers` cross both ways, and some servers repeat a request's. */
+export function withoutSecret(received: ReceivedHeaders, permit: Bearing, place: SecretHeader): ReceivedHeaders {
+  const { [place.header]: _, ...headers } = received;
+  const session = headers[SESSION];
+  return typeof session === 'string' ? { ...headers, [SESSION]: sessionMark(permit, place) + session } : headers;
+}
+
+/** A server may go on using the secret that a session began with, so whose it was is sealed with the session's id. */
+function sessionMark({ principal }: Bearing, { isPerStream }: SecretHeader): string {
+  return isPerStream ? JSON.stringify(principal.slice.names('read')) : '';
 }
 
 /** CGI-style servers read `_` in a header's name as `-`. */

@@ -22,6 +22,7 @@ test.each([
   expect(load({ file: written, header: 'X-Key' })).toEqual({
     header: 'x-key',
     template: 'Bearer {secret}',
+    isPerStream: true,
     source: { folder: site.path(folder), file: rest },
   });
 });

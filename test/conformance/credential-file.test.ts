@@ -132,6 +132,25 @@ test('a request that was denied its secret leaves its id free', async () => {
   expect(JSON.parse(rig.last.body).id).toBe(1);
 });
 
+test('a session stays with the stream whose secret began it, since a server may go on using that', async () => {
+  const begin = async (options) => ({
+    'mcp-session-id': (await rig.rpc('initialize', {}, options)).headers['mcp-session-id'],
+  });
+  await rig.apply([{ subject: 'mover', streams: ['alpha'] }]);
+  const moved = { as: 'mover', headers: await begin({ as: 'mover' }) };
+  await rig.apply([{ subject: 'mover', streams: ['beta'] }]);
+  const ofBeta = await begin({ as: 'both', headers: { 'x-scope-stream': 'beta' } });
+  const ofAlpha = await begin({ as: 'both', headers: { 'x-scope-stream': 'alpha' } });
+  const asAlpha = (session) => ({ as: 'both', headers: { ...session, 'x-scope-stream': 'alpha' } });
+
+  rig.upstream.received.length = 0;
+  expect((await rig.call('rows', {}, moved)).status).toBe(404);
+  expect((await rig.call('purge', { id: 1 }, asAlpha(ofBeta))).status).toBe(404);
+  expect(sent()).toEqual([]);
+  expect((await rig.call('purge', { id: 1 }, asAlpha(ofAlpha))).headers).toMatchObject(ofAlpha);
+  expect(rig.upstream.received.map(({ headers }) => headers['mcp-session-id'])).toEqual(['s', 's']);
+});
+
 describe("the operator's commands", () => {
   const explain = (subject, tool) =>
     rig.site.run('explain', '--subject', subject, '--scope', 'stream-state', '--tool', tool, '--arguments', '{"id":1}');
