@@ -5,6 +5,8 @@ import { complain, headerName, repeats, TRANSPORT_HEADERS, text, timeout } from 
 import type { UpstreamSettings } from './settings.ts';
 import { origin } from './urls.ts';
 
+const CLIMBS_OUT = /\{\+?name\}.*\/\.\.(?:\/|$)/;
+
 const urlKeys = {
   url: origin.optional().describe('An origin, and the Host sent. Paths are forwarded as they are.'),
   headers: z
@@ -74,6 +76,7 @@ function checkCommand({ command, env = {}, cwd = '', credential }: CommandFile, 
     else if (names && (key !== 'command' || value !== names)) {
       say(`${names} must be a whole argument: use {name}, or have the program read ${SLICE_VARIABLE}`);
     }
+    if (CLIMBS_OUT.test(value)) say('a ".." after the name leads to a folder that tenants share: take it out');
     if (at === SLICE_VARIABLE) say('the gateway sets this variable: take it out');
     if (key === 'env' && /[=\0]/.test(at)) say('is not the name of a variable: write NAME: value');
   }

@@ -81,6 +81,8 @@ function unfit(names: readonly string[], place: string, beginsArgument: boolean)
     if (name.includes('/') && !place.includes('+')) {
       return unsendable(`a "/": write "${place.replace('{', '{+')}" if no stream lies inside another`, name);
     }
+    // ".snapshot" or a Kubernetes volume's "..data" holds every tenant's folder, and ".rowfence" the keys.
+    if (/(?:^|\/)\./.test(name)) return unsendable('a segment that starts with "."', name);
     if (beginsArgument && name.startsWith('-')) return unsendable('a name that would read as an option', name);
     const spelt = spellSlice([name.replace(/\/$/, '')], AS_ONE);
     if (spelt instanceof Denial) return spelt;

@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { startFleet } from '../../fixtures/fleet/server.ts';
+import { loadPolicy } from '../../gateway/config/policy-file.ts';
 import { loadSettings } from '../../gateway/config/settings-file.ts';
 import { freePort } from '../support/free-port.ts';
 import { ROOT, rowfence } from '../support/site.ts';
@@ -27,6 +28,18 @@ test('a program for each tenant gets a draft that loads with no warning, and sta
   expect((await run('check')).status).toBe(0);
 });
 
+test("the draft denies a name that could open another's folder, unless the streams are named so", async () => {
+  const patternFor = async (...folders) => {
+    const { cwd, run } = emptyFolder();
+    for (const name of folders) mkdirSync(join(cwd, 'data', name), { recursive: true });
+    await run('init', '--command', '--', FILESYSTEM, 'data/{name}');
+    return loadPolicy(join(cwd, 'policy.yaml')).slice.pattern;
+  };
+  const [plain, mixed] = await Promise.all([patternFor('lost+found', 'zeta'), patternFor('acmeCo')]);
+  expect(['zeta', 'Zeta', 'zeta.', 'zeta:ro'].filter((name) => plain.test(name))).toEqual(['zeta']);
+  expect(mixed).toBeUndefined();
+});
+
 test('a program that all tenants would share gets a draft that does not load', async () => {
   const { cwd, run } = emptyFolder();
   const { status, stdout } = await run('init', '--command', '--', FILESYSTEM, cwd);
@@ -38,7 +51,9 @@ test('a program that cannot start leaves nothing behind, and starts where it was
   const { cwd, run } = emptyFolder();
   const init = () => run('init', '--config', 'etc/r.yaml', '--command', '--', FILESYSTEM, 'data/{name}');
   expect(await init()).toMatchObject({ status: 2, stderr: expect.stringContaining('make its folder') });
-  expect((await run('init', '--command', '--', 'no-such-program')).stderr).toContain('no-such-program');
+  expect((await run('init', '--command', '--', 'no-such-program', '{name}')).stderr).toMatch(
+    /"no-such-program" cannot start: it is not on the PATH(?!.*folder)/,
+  );
   expect(readdirSync(cwd, { recursive: true })).toEqual(['etc']);
 
   mkdirSync(join(cwd, 'data/acme'), { recursive: true });
@@ -64,6 +79,7 @@ test.each([
   [['--command'], '--command -- PROGRAM'],
   [['program'], '--command -- PROGRAM'],
   [['--env', 'A=b'], '--command -- PROGRAM'],
+  [['--stream', 'a/b', '--command', 'a', '{name}'], 'rowfence: the stream "a/b" does not fit'],
   [['--env', 'A', '--command', 'a'], 'NAME=VALUE'],
   [['--url', 'http://127.0.0.1:1', '--command', 'a'], 'cannot be used with'],
   ...['localhost:3000', 'ftp://a', 'http://u:p@127.0.0.1:1', 'http://127.0.0.1:1/?a'].map((url) => [

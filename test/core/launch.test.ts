@@ -36,6 +36,8 @@ test.each([
   ['{names}', ['a', 'b/c'], 'write "{+names}"'],
   ['{name}.json', ['-a'], 'an option'],
   ['{+names}', ['a', '-b/'], 'an option'],
+  ['/data/{name}', ['.snapshot'], 'starts with "."'],
+  ['{+names}', ['a', 'b/..data'], 'starts with "."'],
   ['{name}', ['é'], 'not ASCII'],
 ])('%s for %j is denied', (argument, names, reason) => {
   expect(launch(argument, names).detail.reason).toContain(reason);
@@ -54,7 +56,7 @@ test('whatever the name, {name} gives a folder of its own directly under the wri
   fc.assert(
     fc.property(names, (name) => {
       const filled = launch('/data/{name}', [name]);
-      if (filled instanceof Denial) expect(name).toContain('/');
+      if (filled instanceof Denial) expect(name).toMatch(/^\.|\//);
       else expect(posix.parse(posix.resolve(filled.command[1]))).toMatchObject({ dir: '/data', base: name });
     }),
     runs(500),

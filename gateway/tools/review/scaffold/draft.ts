@@ -21,11 +21,15 @@ const HEAD = [
 /** The one class of a draft that is ready to use. */
 export const DRAFT_CLASS = 'tools';
 
+/** The names that no file system takes for one another, and that no program splits. */
+export const PLAIN_NAME = '^[a-z0-9][a-z0-9_/-]*$';
+
 const ISOLATED_HEAD = [
   '# A draft for a server that runs once for each tenant. It allows all that the server offers: delete the entries',
   '# that nobody should reach, above all any that runs code, fetches a URL or reads beyond its own folder.',
+  '# Only the program keeps tenants apart: make sure that it stores all its data where {name} tells it to.',
   'version: 1',
-  'isolated: true # it loads only while the settings give each tenant a process or a credential',
+  'isolated: true # it loads only while the settings give each tenant a process or a secret',
   `classes: [${DRAFT_CLASS}] # the OAuth scope that a token needs`,
   "watch: [] # a tenant's own data, in which no key names a stream",
 ];
@@ -36,9 +40,11 @@ export function draftPolicy(offers: readonly Offer[], wanted: readonly Offer[], 
   return textOf(HEAD, mcpPath, wanted, (offer) => entryLines(offer, '', [...watchHints(offer), ...suggest(offer)]));
 }
 
-/** The same where tenants share no process. No row needs fencing, so it is ready to use. */
-export function draftIsolated(offers: readonly Offer[]): string {
-  return textOf(ISOLATED_HEAD, DEFAULT_MCP_PATH, offers, (offer) =>
+/** The same where tenants share no process. No row needs fencing, so it is ready to use, by `stream` too. */
+export function draftIsolated(offers: readonly Offer[], stream: string): string {
+  const pattern = `slice: { pattern: "${PLAIN_NAME}" } # some file systems take "Acme" for "acme"`;
+  const head = [...ISOLATED_HEAD, stream.match(PLAIN_NAME) ? pattern : `# ${pattern}`];
+  return textOf(head, DEFAULT_MCP_PATH, offers, (offer) =>
     entryLines(offer, DRAFT_CLASS, offer.readOnly ? [] : ['rows: upstream']),
   );
 }

@@ -2,15 +2,18 @@
 
 import { readdirSync } from 'node:fs';
 import { dirname, relative, resolve } from 'node:path';
-import { InputError } from '../../../config/input-error.ts';
+import { InputError, printable } from '../../../config/input-error.ts';
 import { NO_POLICY } from '../../../config/policy-file.ts';
 import { DEFAULT_MCP_PATH } from '../../../config/policy-references.ts';
 import { isolates, type ServerSettings } from '../../../config/settings.ts';
 import { STARTER_POLICY } from '../../../config/starter-files.ts';
 import { EVERYTHING, isStream } from '../../../core/access/names.ts';
+import { Denial } from '../../../core/denial.ts';
+import { Launcher } from '../../../core/launch.ts';
+import { startProblem } from '../../../proxy/transport/command/startable.ts';
 import { McpFailure } from '../../mcp/client.ts';
 import { shellWord } from '../../shell-word.ts';
-import { DRAFT_CLASS, draftIsolated, draftPolicy } from './draft.ts';
+import { DRAFT_CLASS, draftIsolated, draftPolicy, PLAIN_NAME } from './draft.ts';
 import { listOffers } from './lists.ts';
 
 interface Asked {
@@ -23,6 +26,7 @@ interface Asked {
 export async function firstDraft(settings: ServerSettings, asked: Asked): Promise<{ text: string; next: string[] }> {
   const isIsolated = isolates(settings.upstream);
   const stream = asked.stream ?? (isIsolated ? someStream(settings) : EVERYTHING);
+  requireStartable(settings, stream);
   const path = new URL(asked.url ?? 'http://host').pathname;
   const mcpPath = path === '/' ? DEFAULT_MCP_PATH : path;
   const policy = shellWord(relative('.', settings.policy));
@@ -45,7 +49,7 @@ export async function firstDraft(settings: ServerSettings, asked: Asked): Promis
       `  rowfence token mint --subject ${name} --scope ${DRAFT_CLASS}${config}`,
       `  rowfence serve${config}`,
     ];
-    return { text: `${draftIsolated(offers)}\n`, next };
+    return { text: `${draftIsolated(offers, stream)}\n`, next };
   } catch (error) {
     if (!(error instanceof McpFailure)) throw error;
     if (asked.url === undefined) {
@@ -64,6 +68,14 @@ export async function firstDraft(settings: ServerSettings, asked: Asked): Promis
   }
 }
 
+function requireStartable({ upstream }: ServerSettings, stream: string): void {
+  if ('url' in upstream) return;
+  const launch = new Launcher(upstream).for([stream]);
+  const problem =
+    launch instanceof Denial ? `the stream "${stream}" does not fit: ${launch.detail.reason}` : startProblem(upstream);
+  if (problem) throw new InputError(printable(`${problem}. Nothing was written.`));
+}
+
 /** A server may refuse to start on a folder that is missing, so this prefers a stream that has one. */
 function someStream({ upstream }: ServerSettings): string {
   const folders = 'url' in upstream ? [] : upstream.command.filter((word) => word.endsWith('/{name}'));
@@ -77,5 +89,6 @@ function someStream({ upstream }: ServerSettings): string {
       return [];
     }
   });
-  return names.sort().find((name) => /^\w/.test(name) && isStream(name)) ?? 'example';
+  const usable = names.sort().filter((name) => /^\w[!-~]*$/.test(name) && isStream(name));
+  return usable.find((name) => name.match(PLAIN_NAME)) ?? usable[0] ?? 'example';
 }
