@@ -74,6 +74,11 @@ test('a command that cannot start is named, and holds no place', async () => {
   expect(gateway.said('a command cannot start')).toHaveLength(1);
 });
 
+test("a tenant's missing folder is not taken for a missing program", async () => {
+  const gateway = await rig.run({ command: [process.execPath], cwd: 'absent/{name}' });
+  expect(gateway.rowOf(await gateway.hello()).detail.reason).toMatch(/"cwd", .*absent\/alpha, does not exist$/);
+});
+
 describe('what is held for a process is bounded', () => {
   test('when it floods stderr', async () => {
     const gateway = await rig.run({ command });

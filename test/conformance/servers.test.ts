@@ -1,3 +1,4 @@
+import { rootCertificates } from 'node:tls';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { ACCEPT } from '../support/client.ts';
 import { startIssuer } from '../support/issuer.ts';
@@ -5,6 +6,7 @@ import { refOf } from '../support/messages.ts';
 import { Site } from '../support/site.ts';
 import { sendJson, startUpstream } from '../support/upstream.ts';
 import { until } from '../support/waiting.ts';
+import { startConsole, writeDenials } from '../tools/console/harness.ts';
 
 const BASE = 'https://tools.example.com';
 const BILLING = `${BASE}/billing/mcp`;
@@ -169,6 +171,43 @@ test('a server that is down, or whose policy is broken, harms no other', async (
   await until(async () => (await get('/v1/files', FILES, other)).status === 502);
   expect((await get('/billing/invoices', BILLING, other)).status).toBe(200);
   expect(await other.metric('rowfence_policy_reloads_total{server="/billing",result="ok"}')).toBe(0);
+});
+
+test('a server whose program, TLS file or secrets are missing harms no other, and is named', async () => {
+  const upstreams = [
+    { url: billing.url },
+    { command: ['no-such-program'] },
+    { url: billing.url, tls: { ca: 'late.pem' } },
+    { url: billing.url, credential: { file: 'absent/{name}' } },
+  ];
+  writeSettings({ servers: upstreams.map((upstream, at) => ({ path: `/${at}`, policy: 'billing.yaml', upstream })) });
+  const [checked, other] = await Promise.all([site.run('check'), site.serve()]);
+  writeSettings();
+  expect(checked.stderr).toMatch(/\/1: the command .*\n\/2: "upstream.tls" .*\n\/3: "upstream.credential.file" /);
+  await until(() => other.said("an upstream's files are not in place").length === 2);
+  const status = async (at) => (await get(`/${at}/invoices`, `${BASE}/${at}/mcp`, other)).status;
+  expect(await Promise.all([0, 2, 3].map(status))).toEqual([200, 502, 403]);
+
+  site.write('late.pem', rootCertificates[0]);
+  site.write('absent/alpha', 'key');
+  expect(await Promise.all([2, 3].map(status))).toEqual([200, 200]);
+});
+
+test("the console explains another server's denial by that server's policy", async () => {
+  const pause = (needs) => ({ ...FILES_POLICY, tools: { pause: { classes: ['files'], needs } } });
+  site.write('one.yaml', pause('write'));
+  site.write('two.yaml', pause('admin'));
+  const upstream = { url: files.url };
+  writeSettings({ servers: ['one', 'two'].map((name) => ({ path: `/${name}`, policy: `${name}.yaml`, upstream })) });
+  const rows = ['/one', '/two', '/gone'].map((server) => ({ server, cause: 'empty-slice', tool: 'pause' }));
+  const refs = await writeDenials(site, [[Date.now(), rows]]);
+  const running = await startConsole(site, '--server', '/one');
+  writeSettings();
+  expect(await Promise.all(refs.map((ref) => running.get('denials/ref', { ref })))).toMatchObject([
+    { server: '/one', lacked: { capability: 'write' } },
+    { server: '/two', lacked: { capability: 'admin' } },
+    { server: '/gone', lacked: { capability: 'read' } },
+  ]);
 });
 
 test('workers serve every server', async () => {

@@ -1,8 +1,10 @@
 import { once } from 'node:events';
 import { Readable } from 'node:stream';
+import { setImmediate } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { asLine, LineSplitter } from '../../gateway/proxy/transport/command/lines.ts';
+import { Reply } from '../../gateway/proxy/transport/command/reply.ts';
 import { logStderr } from '../../gateway/proxy/transport/command/stderr-log.ts';
 import { runs } from '../support/fuzz.ts';
 
@@ -55,4 +57,13 @@ test('no part of a secret is logged, wherever stderr or a long line is cut', asy
     }),
     runs(200),
   );
+});
+
+test('a stream that nobody reads holds its process up only until it is replaced', async () => {
+  const reply = new Reply(60_000, { hold() {} });
+  const full = reply.event([Buffer.alloc(512 * 1024)]);
+  expect(await Promise.race([full, setImmediate('waits')])).toBe('waits');
+  reply.finish(200);
+  expect(await Promise.race([full, setImmediate('waits')])).toBeUndefined();
+  expect(reply.event([Buffer.from('{}')])).toBeUndefined();
 });

@@ -55,6 +55,7 @@ export interface Explained extends Finding {
   readonly ref: string;
   readonly at: string;
   readonly shadow: boolean;
+  readonly server: string | undefined;
   readonly tool: string | null;
   readonly tenant: string | null;
   readonly holder: Holder | undefined;

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { InputError } from '../../config/input-error.ts';
+import { loadPolicy } from '../../config/policy-file.ts';
+import type { Server } from '../../config/settings.ts';
 import { type Capability, type Grant, isName } from '../../core/access/names.ts';
-import type { Policy } from '../../core/policy/policy.ts';
 import { adviceFor, describeRow, UNKNOWN_REF_REASONS } from '../../store/ledger/describe.ts';
 import { refIn } from '../../store/ledger/ledger.ts';
 import type { LedgerReader } from '../../store/ledger/reader.ts';
@@ -44,7 +45,7 @@ export async function timeline(ledger: LedgerReader, input: unknown): Promise<Ti
 
 export async function explainRef(
   ledger: LedgerReader,
-  policy: () => Policy,
+  servers: readonly Server[],
   input: unknown,
 ): Promise<Answers['denials/ref']> {
   const ref = refIn(parseInput(z.object({ ref: z.string() }), input).ref);
@@ -53,27 +54,29 @@ export async function explainRef(
   }
   const row = await ledger.find(ref);
   if (!row) return { unknown: `The ledger has no row for ${ref}. Perhaps:`, reasons: UNKNOWN_REF_REASONS };
-  const { at, cause, detail, tool, tenant, issuer, subject, actor } = row;
+  const { at, cause, detail, tool, tenant, issuer, subject, actor, server } = row;
   return {
-    ...{ ref, at, cause, detail, tool, tenant, actor },
+    ...{ ref, at, cause, detail, tool, tenant, actor, server },
     advice: adviceFor(cause),
     shadow: row.shadow === true,
     holder: subject === undefined ? undefined : { kind: 'binding', issuer, subject },
     trace: row.trace_id,
     // A subject that was cut on its way into the row is another subject.
-    lacked: CURED_BY_A_GRANT.includes(cause) && !subject?.endsWith('…') ? lacked(row, policy) : undefined,
+    lacked: CURED_BY_A_GRANT.includes(cause) && !subject?.endsWith('…') ? lacked(row, servers) : undefined,
   };
 }
 
-function lacked({ tool, detail: { slug = '' } }: DenialRow, policy: () => Policy): Grant {
+/** The ledger is shared, so the row need not be of the server that the console was started for. */
+function lacked({ tool, server, detail: { slug = '' } }: DenialRow, servers: readonly Server[]): Grant {
+  const policy = servers.find(({ path }) => path === server)?.policy;
   // The caller chose the slug, and must not be able to have `*` suggested to the operator.
-  return { name: isName(slug) ? slug : '', capability: needsOf(tool ?? '', policy) };
+  return { name: isName(slug) ? slug : '', capability: policy ? needsOf(tool ?? '', policy) : 'read' };
 }
 
 /** A policy file that is broken just now must not keep a ref from being explained. */
-function needsOf(tool: string, policy: () => Policy): Capability {
+function needsOf(tool: string, policy: string): Capability {
   try {
-    return policy().tools.get(tool)?.needs ?? 'read';
+    return loadPolicy(policy).tools.get(tool)?.needs ?? 'read';
   } catch (error) {
     if (error instanceof InputError) return 'read';
     throw error;

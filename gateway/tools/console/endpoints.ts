@@ -34,7 +34,7 @@ export async function openEndpoints(settings: ServerSettings): Promise<Endpoints
     'denials/newer': (input) => newer(ledger, input),
     'denials/timeline': (input) => timeline(ledger, input),
     'denials/names': () => ledger.names(),
-    'denials/ref': (input) => explainRef(ledger, policy, input),
+    'denials/ref': (input) => explainRef(ledger, settings.servers, input),
     holders: async (input) => holders(await store.now(), input),
     holder: async (input) => holder(await store.now(), input),
     reach: async (input) => reachOf(await store.now(), input),

@@ -1,5 +1,6 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { existsSync } from 'node:fs';
 import { setImmediate } from 'node:timers/promises';
 import type { Limits, Report } from '../../../config/settings.ts';
 import { UpstreamFailure } from '../../../core/denial.ts';
@@ -45,6 +46,11 @@ function environmentOf({ env, slice }: Launch, secret = ''): NodeJS.ProcessEnv {
   return { PATH, HOME, ...own, [SLICE_VARIABLE]: slice };
 }
 
+/** The system has one code for a missing program and a missing folder. */
+function cannotStart({ command, cwd }: Launch, code: string): string {
+  return `the command "${command[0]}" cannot start: ${existsSync(cwd) ? code : `its "cwd", ${cwd}, does not exist`}`;
+}
+
 /** One program, in a process group of its own, that reads and writes lines. */
 export class Child {
   readonly #started: Promise<ChildProcessWithoutNullStreams | undefined>;
@@ -63,7 +69,7 @@ export class Child {
     this.#started = start.after
       .then(() => (this.#stopped ? undefined : this.#spawn()))
       // Node's message would quote a value that it refuses, and that may be the secret.
-      .catch(({ code }) => void this.#fault(`the command "${start.launch.command[0]}" cannot start: ${code}`));
+      .catch(({ code }) => void this.#fault(cannotStart(start.launch, code)));
   }
 
   /** Throws if the process has left too much unread, or the budget has no room. */

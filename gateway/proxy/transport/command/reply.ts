@@ -47,6 +47,7 @@ export class Reply implements Sending, AsyncIterableIterator<Buffer> {
     this.#ended = !this.#failure;
     this.neverTimeOut();
     this.#wakeReader?.();
+    this.#wakeWriter?.();
   }
 
   beginStream(): void {
@@ -58,7 +59,7 @@ export class Reply implements Sending, AsyncIterableIterator<Buffer> {
   event(message: readonly Buffer[]): Promise<void> | undefined {
     this.beginStream();
     this.#push([DATA, ...message, END_OF_EVENT]);
-    if (this.#queuedBytes < HIGH_WATER_BYTES) return undefined;
+    if (this.isOver || this.#queuedBytes < HIGH_WATER_BYTES) return undefined;
     return new Promise((resolve) => {
       this.#wakeWriter = resolve;
     });

@@ -59,6 +59,7 @@ function Explanation({ row }: { row: Explained }) {
       <FindingDetail finding={row} />
       <Facts
         facts={[
+          ['server', name(row.server)],
           ['tool', name(row.tool)],
           ['tenant', name(row.tenant) ?? 'no valid token'],
           ['subject', holder && <a href={linkTo('access', { ...holder })}>{name(holder.subject)}</a>],
