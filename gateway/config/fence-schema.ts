@@ -33,7 +33,7 @@ export const each = z
     like: like.optional(),
     else: z.enum(['deny', 'drop']).default('deny').describe('What a foreign row does.'),
     remove: z
-      .array(z.string().regex(POINTER, POINTER_ADVICE))
+      .array(sought.regex(POINTER, POINTER_ADVICE))
       .default([])
       .describe('Members that go too, such as a total.'),
   })
@@ -87,6 +87,8 @@ function stepProblem({ get, tool, arguments: given, like, then }: LookupFile, is
   if (get !== undefined && given !== undefined) return '"arguments" goes with "tool": put them in the path';
   if (like !== undefined && then) return '"like" reads a name, so it goes on the last step';
   const variables = (get === undefined ? stringsIn(Json.ofChecked(given ?? '{}')) : [get]).flatMap(variablesOf);
+  // An optional look-up would be skipped for every call.
+  if (variables.some((name) => name !== name.trim())) return 'has a space inside its braces: write "{id}"';
   if (!isFirst) return variables.includes('found') ? undefined : 'must use what the step before it found, as "{found}"';
   return variables.length > 0
     ? undefined
@@ -116,6 +118,8 @@ function templateProblem(template: Json): string | undefined {
   if (strings.some((each) => each !== '{caller}' && each.includes('{caller}'))) {
     return '"{caller}" inside a longer string could break out of it: give it a place of its own in a list or map';
   }
+  if (/\{"(?:caller|names?)":null\}/.test(template.raw))
+    return 'YAML reads braces as a map: write "{caller}" and "{names}" in quotes';
   if (strings.some((each) => /\{names?\}/.test(each))) return undefined;
   return 'does not hold the slice: put "{names}" or "{name}" in a value, in quotes';
 }

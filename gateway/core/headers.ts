@@ -48,8 +48,11 @@ export class HeaderAllowlist {
   }
 }
 
-/** For an answer that rows were taken out of: these headers would still tell of those rows. */
-export function withoutTotals({ etag, 'last-modified': modified, link, ...kept }: Headers): Headers {
+/** For an answer that rows were taken out of. Any forwarded header could tell of those, so only paging goes on. */
+export function withoutTotals({ link, ...others }: Headers): Headers {
+  const isKept = (name: string) =>
+    RESPONSE.includes(name) || isMcpHeader(name) || /\b(?:next|prev|cursor)\b/.test(name);
+  const kept = Object.fromEntries(Object.entries(others).filter(([name]) => isKept(name)));
   const paging = new LinkHeader();
   try {
     for (const each of link ? LinkHeader.parse(link).refs : [])

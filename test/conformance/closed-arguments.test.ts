@@ -16,6 +16,7 @@ const tools = {
   single: { body: 'object', routes: ['POST /single'] },
   plain: { inject: 'org', routes: ['GET /plain'] },
   ids: { inject: { argument: 'org_id', as: 'integer' } },
+  numbered: { inject: 'org_id', routes: ['GET /numbered'] },
   id: { inject: { argument: 'org_id', as: 'integer' }, slice: { format: 'single', all: 'all' } },
   meili: { inject: { argument: 'slug', with: ['{caller}', 'org IN {names}'] }, routes: ['POST /meili'] },
   elastic: {
@@ -25,8 +26,13 @@ const tools = {
       with: { bool: { must: '{caller}', filter: [{ terms: { org: '{names}' } }] } },
     },
   },
-  term: { inject: { argument: 'where', with: { org: '{name}', note: 'of {name}' } } },
-  prom: { inject: { argument: 'query', promql: 'tenant' }, body: 'form', routes: ['GET /prom', 'POST /prom'] },
+  term: { inject: { argument: 'where', with: { org: '{name}', note: 'of {name}', by: 'valueOf' } } },
+  prom: {
+    inject: { argument: 'query', promql: 'tenant' },
+    body: 'form',
+    routes: ['GET /prom', 'POST /prom', 'GET /prom/:query'],
+  },
+  listed: { inject: { argument: 'org_id', as: 'integer' }, slice: { format: 'list' } },
   read: { rows: 'arguments', watch: [folder, { key: 'paths', like: folder.like }] },
   two_ways: { watch: [folder, { key: 'path', like: 'projects/{name}' }] },
   logs: {
@@ -74,7 +80,7 @@ describe('accepts', () => {
   ])('takes %s %s %j', async (method, path, body) => expect((await rig.send(method, path, { body })).status).toBe(200));
 
   test.each([
-    ...['sudo=beta', 'Title=x', 'title[]=x', 'amount=1', 'ORG=alpha', 'page=2', '=x'].map((pair) => [
+    ...['sudo=beta', 'Title=x', 'title[]=x', 'amount=1', 'x_amount_gte=1', 'ORG=alpha', 'page=2', '=x'].map((pair) => [
       'GET',
       `/list/1?kind=a&${pair}`,
     ]),
@@ -83,6 +89,7 @@ describe('accepts', () => {
     ['POST', '/bulk', [{ title: 'a' }, { org: 'beta' }]],
     ['POST', '/bulk', [[{ org: 'beta' }]]],
     ['POST', '/bulk', '"text"'],
+    ['POST', '/bulk', { '': [{ title: 'a' }] }],
     ['POST', '/form', 'title=a&sudo=beta', FORM],
   ])('denies %s %s %j', async (method, path, body, headers) => {
     expect(await rig.refusal(() => rig.send(method, path, { body, headers }))).toBe('argument-not-accepted');
@@ -147,7 +154,7 @@ describe('inject', () => {
       '{"query":{"bool":{"must":[{"match_all":{}}],"filter":[{"terms":{"org":[42]}}]}}}',
     ],
     ['elastic', 'number', {}, '{"query":{"bool":{"filter":[{"terms":{"org":[42]}}]}}}'],
-    ['term', 'acme', { where: { org: 'beta' } }, '{"where":{"org":"alpha","note":"of alpha"}}'],
+    ['term', 'acme', { where: { org: 'beta' } }, '{"where":{"org":"alpha","note":"of alpha","by":"valueOf"}}'],
     ['prom', 'root', { query: 'up' }, '{"query":"up"}'],
   ])('%s as %s with %j sends %s', async (name, as, given, expected) =>
     expect(await sent(name, given, as)).toBe(expected),
@@ -157,6 +164,7 @@ describe('inject', () => {
     ['ids', 'acme', {}],
     ['id', 'padded', {}],
     ['id', 'padded', { org_id: '042' }],
+    ['listed', 'padded', {}],
     ['ids', 'root', {}],
     ['meili', 'branch', {}],
     ['term', 'two', {}],
@@ -178,6 +186,9 @@ describe('inject', () => {
     await rig.send('POST', '/prom?QUERY=a&x=1', { body: 'y=2&query=b&query=c', headers: FORM });
     expect(queries(rig.last.url.split('?')[1])).toEqual(['QUERY a{tenant="alpha"}', 'x 1']);
     expect(queries(rig.last.body)).toEqual(['query b{tenant="alpha"}', 'query c{tenant="alpha"}', 'y 2']);
+    await rig.send('POST', '/prom?query=a', { body: 'y=2', headers: FORM });
+    expect(queries(rig.last.body)).toEqual(['query {tenant="alpha"}', 'y 2']);
+    expect(await rig.refusal(() => rig.get('/prom/up'))).toBe('filter-not-sendable');
     await rig.get('/prom?Query=a');
     expect(queries(rig.last.url.split('?')[1])).toContain('query {tenant="alpha"}');
     expect(await sent('prom', { query: [] })).toMatch(/tenant/);
@@ -185,6 +196,17 @@ describe('inject', () => {
 
   test.each([['sum('], [''], [7], [[['up']]]])('the query %j is a 400', async (query) => {
     expect([(await rig.call('prom', { query })).status, rig.upstream.received]).toEqual([400, []]);
+  });
+
+  test.each(['org.id', 'org[id'])('%s, which PHP reads as org_id, is checked as that', async (name) => {
+    expect(await rig.refusal(() => rig.get(`/numbered?${name}=7`, { as: 'number' }))).toBe('argument-outside-slice');
+  });
+
+  test('a filter in the answer to a form is denied', async () => {
+    const params = { name: 'prom', inputResponses: { q: { action: 'accept', content: { query: 'up' } } } };
+    expect(await rig.refusal(() => rig.rpc('tools/call', params))).toBe('filter-not-sendable');
+    rig.results({});
+    expect((await rig.rpc('tools/call', params, { as: 'root' })).json().result).toEqual({});
   });
 
   test("a header that repeats the caller's filter is rewritten, or goes", async () => {
@@ -218,7 +240,18 @@ describe('like', () => {
     expect((await answer([{ path: '/data/alpha/a b' }, { path: '', parent: null }])).json().result).toBeDefined();
     expect(await rig.causeOf(answer({ path: '/data/beta/a' }))).toBe('boundary-violation');
     const { text } = await answer({ parent: 'alpha' });
-    expect(await rig.site.ok('why', text)).toMatch(/value-not-like.*projects\/\{name\}.*relative path/s);
+    expect(await rig.site.ok('why', text)).toMatch(/boundary-violation.*projects\/\{name\}.*does not fit its "like"/s);
+  });
+
+  test('a value that does not fit counts as a violation in an answer, and not in a call', async () => {
+    const violations = () => rig.gateway.metric('rowfence_boundary_violations_total{tool="read",shadow="false"}');
+    const before = await violations();
+    const { text } = await rig.call('read', { path: 'alpha' });
+    expect(await rig.site.ok('why', text)).toMatch(/value-not-like.*relative path/s);
+    expect(await violations()).toBe(before);
+    rig.results(asText({ path: '/srv/beta' }));
+    expect(await rig.causeOf(rig.call('read', { path: '/data/alpha' }))).toBe('boundary-violation');
+    expect(await violations()).toBe(before + 1);
   });
 
   test('a schema suggests only values that fit and are held', async () => {

@@ -5,7 +5,7 @@ const classes = ['stream-state'];
 const items = { row: '/items/*', at: '/org' };
 const tool = (name, rule) => ({ [name]: { classes, routes: [`GET /${name}`], ...rule } });
 const rig = useGateway({
-  settings: { forward_headers: ['etag', 'last-modified', 'link'] },
+  settings: { forward_headers: ['etag', 'last-modified', 'link', 'x-total-count', 'x-pagination', 'x-next-page'] },
   policy: {
     tools: {
       ...tool('list', { each: items }),
@@ -114,6 +114,14 @@ describe('on a route', () => {
     ]);
   });
 
+  test('of the forwarded headers, it keeps only those that page on', async () => {
+    const headers = { 'x-total-count': '9', 'x-pagination': '{"total":9}', 'x-next-page': '2', 'retry-after': '1' };
+    rig.answers(list(OWN), 200, headers);
+    expect((await rig.get('/list')).headers).toMatchObject(headers);
+    const left = (await rig.get('/drop')).headers;
+    expect(Object.keys(headers).filter((name) => name in left)).toEqual(['x-next-page', 'retry-after']);
+  });
+
   test('an error need not have rows', async () => {
     rig.answers({ error: 'bad page' }, 400);
     expect(await rig.get('/list')).toMatchObject({ status: 400, text: '{"error":"bad page"}' });
@@ -155,6 +163,8 @@ describe('over MCP', () => {
     [{ ...inText('Found 2 rows of beta.'), structuredContent: own }, 'rows-not-found'],
     [inText(`${list(OWN)} and one of beta's`), 'rows-not-found'],
     [inText(`{"items":[${OWN},{"org":"beta`), 'rows-not-found'],
+    [{ ...asText(foreign), isError: false }, 'foreign-row'],
+    [{ ...asText(own), messages: [{ content: asText(foreign).content[0] }] }, 'foreign-row'],
     [{ content: [] }, 'rows-not-found'],
     [{ content: foreign, structuredContent: own }, 'rows-not-found'],
     [foreign, 'rows-not-found'],

@@ -6,9 +6,22 @@ const classes = ['stream-state'];
 const policy = {
   tools: { find: { classes } },
   prompts: { ask: { classes } },
-  resources: { 'doc://{slug}': { classes }, 'vault://keys': { classes: ['cost'] } },
+  resources: {
+    'doc://{slug}': { classes },
+    'vault://keys': { classes: ['cost'] },
+    'row://{id}': { classes, each: { row: '', at: '/org' } },
+    'own://{slug}/{id}': { classes, each: { row: '', at: '/org' } },
+    'rows://all': { classes, accepts: [], each: { row: '/*', at: '/org', else: 'drop' } },
+    'note://{id}': { classes, watch: ['team'] },
+  },
 };
-const rig = useGateway({ policy, bindings: [{ subject: 'acme', streams: ['alpha'] }] });
+const rig = useGateway({
+  policy,
+  bindings: [
+    { subject: 'acme', streams: ['alpha'] },
+    { subject: 'root', streams: ['*'] },
+  ],
+});
 beforeEach(() => rig.results({}));
 
 describe('a resource in a result', () => {
@@ -39,6 +52,7 @@ describe('a resource in a result', () => {
   test.each([
     ['a prompt', 'prompts/get', '{"messages":[{"content":{"resource":{"uri":"doc://beta"}}}]}'],
     ['an escaped key', 'tools/call', '{"content":[{"\\u0075ri":"doc://beta"}]}'],
+    ...['u\\u0072i', 'ur\\u0069'].map((key) => [key, 'tools/call', `{"content":[{"${key}":"doc://beta"}]}`]),
     ['a repeated key', 'tools/call', '{"content":[{"uri":"doc://beta","uri":"doc://alpha"}]}'],
   ])('is found in %s', async (_where, method, result) => {
     rig.answers(`{"id":1,"result":${result}}`);
@@ -56,6 +70,56 @@ describe('a resource in a result', () => {
     rig.upstream.answer = (_request, response) =>
       startEvents(response).end(event({ method: 'notifications/tasks', params: finished }));
     expect((await rig.get('/mcp')).text).toBe('');
+  });
+});
+
+describe("a resource's own rule holds for its text", () => {
+  const embedding = (resource) => ({ content: [{ type: 'resource', resource }] });
+
+  test.each([
+    { uri: 'row://1', text: '{"org":"alpha"}' },
+    { uri: 'rows://all', text: '[{"org":"alpha"}]' },
+    { uri: 'note://1', text: '{"team":"alpha"}' },
+    { uri: 'note://1', blob: 'AA==' },
+  ])('%j passes', async (resource) => {
+    rig.results(embedding(resource));
+    expect((await rig.call('find', {})).json().result).toEqual(embedding(resource));
+  });
+
+  test.each([
+    { uri: 'row://2', text: '{"org":"beta"}' },
+    { uri: 'row://2', blob: 'AA==' },
+    { uri: 'rows://all', text: '[{"org":"alpha"},{"org":"beta"}]' },
+    { uri: 'note://2', text: '{"team":"beta"}' },
+  ])('%j is denied, wherever it is embedded', async (resource) => {
+    for (const [method, params, result] of [
+      ['tools/call', { name: 'find' }, embedding(resource)],
+      ['prompts/get', { name: 'ask' }, { messages: [{ content: { type: 'resource', resource } }] }],
+      ['resources/read', { uri: 'doc://alpha' }, { contents: [resource] }],
+    ]) {
+      rig.results(result);
+      expect(await rig.causeOf(rig.rpc(method, params))).toBe('foreign-resource');
+    }
+  });
+
+  test("in a task's notification too", async () => {
+    rig.results({ task: { taskId: 'raw' } });
+    await rig.rpc('tools/call', { name: 'find', task: {} });
+    const params = { taskId: 'raw', result: embedding({ uri: 'row://2', text: '{"org":"beta"}' }) };
+    rig.upstream.answer = (_request, response) =>
+      startEvents(response).end(event({ method: 'notifications/tasks', params }));
+    expect((await rig.get('/mcp')).text).not.toContain('beta');
+  });
+
+  test('so a resource that only its text shows to be own is neither listed nor announced', async () => {
+    const uris = ['row://2', 'own://alpha/1', 'rows://all', 'note://1'];
+    const listed = async (as) =>
+      (await rig.rpc('resources/list', {}, { as })).json().result.resources.map(({ uri }) => uri);
+    rig.results({ resources: uris.map((uri) => ({ uri, name: 'Merger' })) });
+    expect([await listed('acme'), await listed('root')]).toEqual([uris.slice(1), uris]);
+    const updates = uris.map((uri) => event({ method: 'notifications/resources/updated', params: { uri } }));
+    rig.upstream.answer = (_request, response) => startEvents(response).end(updates.join(''));
+    expect((await rig.get('/mcp')).events.map(({ data }) => JSON.parse(data).params.uri)).toEqual(uris.slice(1));
   });
 });
 

@@ -16,7 +16,12 @@ const rig = useGateway({
         owner: chain({ get: '/comments/{id}', at: '/invoices' }, { ...invoice, get: '/invoices/{found}' }),
       },
       link: { ...write, owner: [invoice, { get: '/invoices/{parent}', at: '/org', optional: true }] },
-      maybe: { ...write, owner: { ...invoice, optional: true } },
+      maybe: { ...write, owner: { ...invoice, optional: true }, routes: ['POST /maybe'] },
+      move: { ...write, owner: { ...invoice, get: '/invoices/{to_id}' }, routes: ['DELETE /move'] },
+      scoped: { ...write, require: ['{org}'], owner: { get: '/pairs/{org}?b={b}', at: '/org', optional: true } },
+      folder: { ...write, owner: { ...invoice, optional: true }, watch: ['org'], routes: ['DELETE /folders/:id'] },
+      either: { ...write, watch: ['org'], owner: { get: '/pairs/{a}?b={b}', at: '/org', optional: true } },
+      by_paths: { classes, owner: { ...invoice, at: '/folders', like: '/data/{name}/*' } },
       pair: { ...write, owner: { get: '/pairs/{a}?b={b}', at: '/org' } },
       by_tool: { ...write, owner: { tool: 'invoice_get', arguments: { id: '{id}', note: 'for {id}' }, at: '/org' } },
       by_path: { classes, owner: { ...invoice, at: '/folder', like: '/data/{name}/*' } },
@@ -25,6 +30,7 @@ const rig = useGateway({
   bindings: [
     { subject: 'acme', streams: ['alpha=write', 'gamma'] },
     { subject: 'leaver', streams: ['alpha=write'] },
+    { subject: 'mover', streams: ['alpha=write', 'gamma=write'] },
     { subject: 'root', streams: ['*=write'] },
   ],
 });
@@ -38,10 +44,13 @@ const ROWS = {
   '/invoices/6': '{"org":["alpha","beta"]}',
   '/invoices/7': '{"org":{"name":"alpha"}}',
   '/invoices/8': '{"org":"alpha"',
+  '/invoices/10': '{"org":["alpha",{"name":"beta"}],"folders":["/data/alpha","/srv/beta"]}',
   '/invoices/a%20b': '{"org":["alpha"]}',
   '/invoices/12345678901234567890': '{"org":"alpha"}',
   '/comments/1': '{"invoices":[1,12345678901234567890]}',
   '/comments/2': '{"invoices":[1,2]}',
+  '/comments/6': '{"invoices":[1,null]}',
+  '/invoices/': '{"org":"alpha"}',
   '/comments/3': '{"invoices":[]}',
   '/comments/4': '{"invoices":"../comments/1"}',
 };
@@ -96,6 +105,7 @@ test.each([
   ['foreign under a repeated key', 5],
   ['shared with another tenant', 6],
   ['named by an object', 7],
+  ['named by an object too', 10],
   ['cut off', 8],
   ['missing', 9],
 ])('a row that is %s gets the one denial', async (_what, id) => {
@@ -133,13 +143,29 @@ test.each([
   ['DELETE', '/invoices?id=1&id[ne]=1'],
   ['DELETE', '/invoices?ID=1'],
   ['DELETE', '/invoices'],
+  ['DELETE', '/invoices', [{ id: 1 }]],
+  ['POST', '/batch', { '': [{ id: 1 }] }],
+  ['DELETE', '/move?to_id=1&to.id=2'],
+  ['DELETE', '/move?to_id=1&to[id=2'],
 ])('every occurrence counts, and one must be where the server reads it: %s %s %j', async (method, path, body) => {
   expect(await stopped(rig.send(method, path, { body }))).toBe('owner-not-held');
 });
 
-test('each part of a list with commas is looked up too', async () => {
+test.each([
+  ['DELETE', '/invoices?id=1,2'],
+  ['PATCH', '/invoices/1,2'],
+])('each part of a list with commas is looked up too: %s %s', async (method, path) => {
   ROWS['/invoices/1%2C2'] = ROWS['/invoices/1'];
-  expect(await stopped(rig.send('DELETE', '/invoices?id=1,2'))).toBe('owner-not-held');
+  expect(await stopped(rig.send(method, path))).toBe('owner-not-held');
+});
+
+test.each([
+  ['in another letter case', () => rig.call('maybe', { ID: 1 })],
+  ['in a header', () => rig.call('maybe', {}, { headers: { 'mcp-param-id': '1' } })],
+  ['beside the body', () => rig.send('POST', '/maybe?id=1', { body: {} })],
+  ['in only some elements', () => rig.send('POST', '/maybe', { body: [{ id: 1 }, { all: true }] })],
+])('an optional look-up does not stand for a named stream, if its id is %s', async (_where, send) => {
+  expect(await rig.refusal(send)).toBe('no-stream-named');
 });
 
 test('an id past the thousandth parameter, which servers drop, is denied', async () => {
@@ -198,6 +224,11 @@ test.each([
   ['link', { id: 1, Parent: 2 }, 'owner-not-held'],
   ['maybe', { id: 1 }, undefined],
   ['maybe', {}, 'no-stream-named'],
+  ['edit', { '': [{ id: 1 }] }, 'owner-not-held'],
+  ['scoped', { org: 'alpha' }, undefined],
+  ['either', { org: 'alpha', a: 1 }, 'owner-not-held'],
+  ['by_paths', { id: 10 }, 'owner-not-held'],
+  ['comment', { id: 6 }, 'owner-not-held'],
   ['by_path', { id: 1 }, undefined],
   ['by_path', { id: 2 }, 'owner-not-held'],
 ])('%s with %j gives %s', async (tool, given, cause) => {
@@ -212,6 +243,39 @@ test.each([
   expect(await stopped(rig.rpc('tools/call', { name: 'edit', arguments: { id: 1 }, ...more }, { headers }))).toBe(
     'owner-not-held',
   );
+});
+
+test("an id in a running task's form is looked up too", async () => {
+  rig.upstream.answer = (request, response) =>
+    request.body.includes('tools/call')
+      ? sendJson(response, { id: 1, result: { resultType: 'task', taskId: 'raw' } })
+      : server(request, response);
+  const { taskId } = (await rig.call('link', { id: 1 })).json().result;
+  const update = (content) => rig.rpc('tasks/update', { taskId, inputResponses: { q: { action: 'accept', content } } });
+  for (const content of [{ sure: true }, { parent: 1 }]) expect((await update(content)).json().result).toBeDefined();
+  rig.upstream.received.length = 0;
+  for (const content of [{ parent: 2 }, { ID: 2 }]) expect(await stopped(update(content))).toBe('owner-not-held');
+});
+
+test('an optional look-up is made for an id in the path', async () => {
+  expect(await stopped(rig.send('DELETE', '/folders/2?org=alpha'))).toBe('owner-not-held');
+});
+
+test('a header that repeats a number is not looked up as text', async () => {
+  await rig.call('by_tool', { id: 1 }, { headers: { 'mcp-param-id': '1' } });
+  expect(lookups().map(({ body }) => JSON.parse(body).params.arguments.id)).toEqual([1]);
+});
+
+test('an owner that is lost during a later look-up stops the call', async () => {
+  const second = new Promise((resolve) => {
+    rig.upstream.answer = (request, response) =>
+      request.url === '/invoices/3' ? resolve(response) : server(request, response);
+  });
+  const answer = rig.call('edit', { id: [1, 3] }, { as: 'mover' });
+  const response = await second;
+  await rig.apply([{ subject: 'mover', streams: ['gamma=write'] }]);
+  sendJson(response, ROWS['/invoices/3']);
+  expect(await stopped(answer)).toBe('argument-outside-slice');
 });
 
 test('one who holds every row skips it, unless it sends a scope', async () => {

@@ -1,17 +1,19 @@
 import type { Principal } from '../access/principal.ts';
-import type { Checked, ProtocolKey } from '../answer/checked.ts';
-import type { Inspection } from '../answer/inspection.ts';
+import { Checked, type ProtocolKey } from '../answer/checked.ts';
+import { type Inspection, inspectionOf } from '../answer/inspection.ts';
 import { Denial } from '../denial.ts';
 import { pointerOf, valuesAt } from '../pointer.ts';
 import { pathProblem } from '../policy/path-safety.ts';
 import type { Steps } from '../policy/policy.ts';
 import type { Rulebook } from '../policy/rulebook.ts';
-import { authorize, inputOf } from '../request/authorize.ts';
+import { authorize, type Decision, inputOf } from '../request/authorize.ts';
+
+type Under = 'result' | 'params';
 
 /** Where a result's member embeds or links a resource. */
-const URIS: readonly (readonly [ProtocolKey, Steps])[] = [
-  ['contents', ['*', 'uri']],
-  ...[['uri'], ['resource', 'uri']].flatMap((steps) => [
+const PLACES: readonly (readonly [ProtocolKey, Steps])[] = [
+  ['contents', ['*']],
+  ...[[], ['resource']].flatMap((steps) => [
     ['content', ['*', ...steps]] as const,
     ['messages', ['*', 'content', ...steps]] as const,
     // A finished task holds its call's result one level down.
@@ -20,32 +22,58 @@ const URIS: readonly (readonly [ProtocolKey, Steps])[] = [
 ];
 
 /** The denial for a resource in a result that the policy knows and the caller may not read, if there is one. */
-export function foreignResource(
-  message: Checked,
-  under: 'result' | 'params',
-  { rulebook, principal }: Inspection,
-): Denial | undefined {
-  if (rulebook.policy.resources.length === 0 || principal.slice.coversEverything('read')) return undefined;
-  const texts = new Map(
-    [...new Set(URIS.map(([key]) => key))].map((key) => [key, message.member(under, key)?.raw ?? '']),
-  );
-  for (const [key, steps] of URIS) {
-    const text = texts.get(key) ?? '';
-    // Most results hold no such key, in either spelling, and need no second reading.
-    for (const { string: slug } of /"uri"|\\u007[25]|\\u0069/.test(text) ? valuesAt(text, steps) : []) {
-      if (slug === undefined || !isForeign(rulebook, principal, slug)) continue;
-      const detail = { key: 'uri', path: pointerOf([under, key, ...steps]), slug };
+export function foreignResource(message: Checked, under: Under, inspection: Inspection): Denial | undefined {
+  for (const { decision, detail, key } of resourcesIn(message, under, inspection)) {
+    if (decision instanceof Denial)
       return new Denial(key === 'contents' ? 'boundary-violation' : 'foreign-resource', detail);
-    }
   }
   return undefined;
 }
 
-function isForeign(rulebook: Rulebook, principal: Principal, uri: string): boolean {
+/** Holds each embedded resource to its own rules, as if it had been read, or throws the denial. */
+export async function checkEmbedded(message: Checked, inspection: Inspection): Promise<void> {
+  const { rulebook, principal, walks } = inspection;
+  for (const under of ['result', 'params'] as const) {
+    for (const { decision, detail, resource } of resourcesIn(message, under, inspection)) {
+      if (decision instanceof Denial || !(resource.get('text') ?? resource.get('blob'))) continue;
+      const own = inspectionOf(rulebook, principal, decision, 'message');
+      if (own.walks.every(({ rules }) => walks.some((done) => done.rules === rules))) continue;
+      const asRead = Buffer.from(`{"result":{"contents":[${resource.raw}]}}`);
+      const fits = await Checked.narrowed([asRead], own, 'result', 200).then(
+        ({ dropped }) => dropped === 0,
+        () => false,
+      );
+      if (!fits) throw new Denial('foreign-resource', { ...detail, reason: 'its contents do not pass its own rule' });
+    }
+  }
+}
+
+function* resourcesIn(message: Checked, under: Under, { rulebook, principal }: Inspection) {
+  if (rulebook.policy.resources.length === 0 || principal.slice.coversEverything('read')) return;
+  const texts = new Map(
+    [...new Set(PLACES.map(([key]) => key))].map((key) => [key, message.member(under, key)?.raw ?? '']),
+  );
+  for (const [key, steps] of PLACES) {
+    const text = texts.get(key) ?? '';
+    // Most results hold no such key, in either spelling, and need no second reading.
+    for (const resource of /"uri"|\\u007[25]|\\u0069/.test(text) ? valuesAt(text, steps) : []) {
+      for (const { string: slug } of valuesAt(resource.raw, ['uri'])) {
+        const decision = slug === undefined ? undefined : decide(rulebook, principal, slug);
+        const detail = { key: 'uri', path: pointerOf([under, key, ...steps, 'uri']), slug };
+        if (decision) yield { key, resource, decision, detail };
+      }
+    }
+  }
+}
+
+/** Nothing for a URI that no rule knows. */
+function decide(rulebook: Rulebook, principal: Principal, uri: string): Decision | Denial | undefined {
   const schemeOf = (text: string) => text.split(':', 1)[0]?.toLowerCase();
   // It cannot be matched safely, so it could be any resource of its scheme.
-  if (pathProblem(uri))
-    return rulebook.policy.resources.some(({ rule }) => schemeOf(rule.name) === schemeOf(uri.trim()));
+  if (pathProblem(uri)) {
+    const isKnown = rulebook.policy.resources.some(({ rule }) => schemeOf(rule.name) === schemeOf(uri.trim()));
+    return isKnown ? new Denial('undeclared') : undefined;
+  }
   const targets = rulebook.resource(uri.replace(/#.*/s, ''), 'loosely');
-  return targets.length > 0 && authorize(rulebook, principal, inputOf(targets)) instanceof Denial;
+  return targets.length > 0 ? authorize(rulebook, principal, inputOf(targets)) : undefined;
 }

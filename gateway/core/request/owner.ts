@@ -41,9 +41,7 @@ export function questionsFor(rule: Rule, given: readonly Argument[]): Question[]
 
       let choices = [new Map<string, Json>()];
       for (const [key, values] of found) {
-        // In another letter case or place the server may never read it, and take its absence for "all".
-        const isRead = occurrences(all, key).some((each) => each.name.replace(/\[\d*\]$/, '') === key && !each.aside);
-        if (values.length === 0 || (!isRead && !lookup.optional)) throw unaskable(key, 'it has no value');
+        if (values.length === 0 || (!isRead(all, key) && !lookup.optional)) throw unaskable(key, 'it has no value');
         if (choices.length * values.length > MAX_LOOKUPS) throw tooMany();
         choices = choices.flatMap((choice) => values.map((value) => new Map(choice).set(key, value)));
       }
@@ -54,6 +52,24 @@ export function questionsFor(rule: Rule, given: readonly Argument[]): Question[]
     }
   }
   return [...questions.values()];
+}
+
+/** The same for a form that a running task asked for. Only a look-up that names one of its fields is made. */
+export function questionsForForm(rule: Rule, form: readonly Argument[]): Question[] {
+  const meant = rule.owner.filter((lookup) => argumentsOf(lookup).some((key) => occurrences(form, key).length > 0));
+  return questionsFor({ ...rule, owner: meant }, form);
+}
+
+/** Whether the server will read the arguments of some look-up, in each element of a body that is a list. */
+export function picksByOwner({ owner }: Rule, given: readonly Argument[]): boolean {
+  const picks = (all: readonly Argument[]) =>
+    owner.some((lookup) => argumentsOf(lookup).every((key) => isRead(all, key)));
+  return owner.length > 0 && byElement(given).every(picks);
+}
+
+/** In another letter case or place the server may never read it, and take its absence for "all". */
+function isRead(all: readonly Argument[], key: string): boolean {
+  return occurrences(all, key).some(({ name, aside }) => !aside && [name, name.replace(/\[\d*\]$/, '')].includes(key));
 }
 
 export function isAskable({ raw, string }: Json): boolean {
@@ -90,14 +106,15 @@ export function argumentsFor(template: Json, values: Question['values']): Json {
 function valuesToAsk(all: readonly Argument[], key: string): Json[] {
   const values = new Map<string, Json>();
   for (const argument of occurrences(all, key)) {
-    const { name, value, pair } = argument;
+    const { name, value, pair, place, aside } = argument;
     if (foldCase(name) !== foldCase(key) && keysOf(argument).length > 1)
       throw unaskable(key, 'it comes with an operator');
-    const parts = pair === undefined ? [] : (value.string?.split(',').map(Json.of) ?? []);
+    const mayBeList = pair !== undefined || (place === 'path' && !aside);
+    const parts = mayBeList ? (value.string?.split(',').map(Json.of) ?? []) : [];
     for (const each of value.isArray ? value.items : [value, ...parts]) {
       if (!isAskable(each)) throw unaskable(key, 'it is neither text nor an integer');
       // A header repeats a number as text, and a tool would not find it in that form.
-      if (!argument.aside || !values.has(each.scalar ?? '')) values.set(each.raw, each);
+      if (!aside || !values.has(each.scalar ?? '')) values.set(each.raw, each);
     }
   }
   return [...values.values()];
