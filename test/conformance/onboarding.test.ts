@@ -106,6 +106,8 @@ test("following the page fences json-server: no tenant reads or changes another'
     { id: 3, org: 'alpha', title: 'Toner' },
   ];
   expect(await stored()).toEqual(rows);
+  const scaffold = shell('rowfence policy scaffold', folder);
+  expect([(await scaffold.closed)[0], scaffold.stderr]).toEqual([2, expect.stringContaining('--openapi FILE')]);
 
   for (const [request, body] of [
     ['GET /db'],
@@ -150,7 +152,7 @@ test.each(['rows: upstream', 'slice: { header: X-Org }'])('"%s" silences the sea
   const [, script] = stepsOf(sectionOf(JSON_SERVER)).find(([, , shown]) => shown?.includes('a search is refused'));
   const run = shell(script.replace('  invoice_list:\n', `$&    ${line}\n`), mkdtempSync(join(home, 'site-')));
   await run.closed;
-  expect(run.stdout).toContain('3 warnings');
+  expect(run.stdout).toContain('2 warnings');
   expect(run.stdout).not.toContain('a search is refused');
 });
 

@@ -26,6 +26,12 @@ const TOOLS = {
   own_numbers: [{ id: true }, ({ id, as }) => ({ id, org: as }), 'narrowed'],
   hidden: [{ id: true }, (asked) => ownRows(asked).find((row) => row === rowOf(asked)), 'narrowed'],
   empty: [{ id: true }, () => ({ total: 0, items: [] }), 'blind'],
+  never: [{ id: true }, () => undefined, 'not-called'],
+  unlike: [
+    { watch: [{ key: 'dir', like: '/data/{name}' }], shadow: true },
+    ({ as }) => ({ org: as, dir: '/x' }),
+    'leaks',
+  ],
   change: [{ id: true, needs: 'write', owner }, rowOf, undefined],
 };
 
@@ -95,6 +101,15 @@ test('says which call gave away a row that names nobody, and what cures it', asy
     1,
     expect.stringContaining('42 got the row that 7 gets for {"id":42}: add "owner" or "each"'),
   ]);
+});
+
+test.each([
+  [['row'], /found no id: no tool that was called gave a row with "id"/],
+  [['refused', 'row'], /takes no id from an answer that .* holds another stream's rows/],
+  [['list', 'never'], /each id that --cross tried failed for its own stream, the last with: .*404/],
+])('with only %j, it says why it had no id to try', async (tools, why) => {
+  const flags = ['--stream', '7', '--stream', '42', '--cross', ...tools.flatMap((tool) => ['--tool', tool])];
+  expect((await site.run('probe', ...flags)).stdout).toMatch(why);
 });
 
 test('never advises watching an id, and calls no tool that writes', () => {

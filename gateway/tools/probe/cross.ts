@@ -53,6 +53,16 @@ export function borrowed(missing: readonly string[], rows: readonly Harvested[])
   return missing.length === 0 ? [] : [...new Set(sets)].slice(0, TRIES).map(Json.ofChecked);
 }
 
+/** Why no borrowed id led to a call of a tool that needs one. `failure` is what the last try as a row's owner gave. */
+export function whyUncrossed(attempts: readonly Attempt[], failure: string | undefined): string {
+  if (failure !== undefined) return `each id that --cross tried failed for its own stream, the last with: ${failure}`;
+  if (attempts.some((attempt) => harvest(attempt).length > 0)) return '--cross found rows, but none with what it needs';
+  if (attempts.some(({ payloads }) => payloads.flatMap(rowsIn).length > 0)) {
+    return "--cross takes no id from an answer that fails or holds another stream's rows, so fence a list first";
+  }
+  return '--cross found no id: no tool that was called gave a row with "id", "_id", "uid", "uuid", "number" or "index"';
+}
+
 /** Whether two streams got the same answer, with something in it. */
 export function isSameRow(one: readonly Json[], other: readonly Json[]): boolean {
   const hasContent = one.some((payload) => rowsIn(payload).length > 0 || stringsIn(payload).some(Boolean));

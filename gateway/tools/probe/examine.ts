@@ -61,9 +61,10 @@ export async function examine(
     else violations.push({ ...where(), slug });
     return undefined;
   };
+  const onUnlike = ({ detail }: Denial) => void violations.push({ ...detail, slug: detail.got });
   for (const { rules } of walks) {
     for (const text of texts)
-      walkText(text, { rules, maxDepth, lines: true, side: 'response', covers, onName, onUnlike: () => undefined });
+      walkText(text, { rules, maxDepth, lines: true, side: 'response', covers, onName, onUnlike });
   }
 
   // A key that the call's arguments waived is not known: a wrong waiver should show.

@@ -11,9 +11,9 @@ export function reportRows({ results }: Report): string[][] {
   return [['TOOL', 'VIA', 'VERDICT', 'DETAIL'], ...rows];
 }
 
-function remarksOn({ reason, leaks, add, mentions, shared }: Result): string[] {
+function remarksOn({ reason, uncrossed, leaks, add, mentions, shared }: Result): string[] {
   return [
-    ...(reason ? [reason] : []),
+    ...[reason ?? [], uncrossed ?? []].flat(),
     ...leaks.map(
       ({ as, slug, key, path, watched }) =>
         `${as} got ${quote(slug)} under ${watched ? '' : 'the unwatched key '}${quote(key)}, at ${path}`,
@@ -38,6 +38,6 @@ export function summaryLines({ results, skipped, no_mcp }: Report): string[] {
   return [
     counts.join(', '),
     ...(skipped.length > 0 ? [`Skipped, as they need more than "read": ${skipped.join(', ')}`] : []),
-    ...(no_mcp ? [`Nothing was called over MCP: ${no_mcp}`] : []),
+    ...(no_mcp && results.some(({ via }) => via === 'mcp') ? [`Nothing was called over MCP: ${no_mcp}`] : []),
   ];
 }

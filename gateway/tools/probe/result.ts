@@ -27,6 +27,8 @@ export interface Result {
   readonly leaks: readonly (Place & { readonly key: string; readonly watched: boolean })[];
   /** Under `--cross`: calls that gave a stream the very answer that the id's owner gets. */
   readonly shared: readonly { readonly as: string; readonly owner: string; readonly arguments: string }[];
+  /** Under `--cross`: why no id was found for a tool that needs one. */
+  readonly uncrossed: string | undefined;
   /** What to add to the tool's entry in the policy. */
   readonly add: { readonly watch: readonly string[]; readonly watch_names: readonly string[] };
   /** Another probed stream in prose or an export. It may be a leak, or just a word; no policy can catch it. */
@@ -55,7 +57,7 @@ const causeOf = ({ failure }: Attempt) => (failure instanceof Denial ? failure.c
 /** A read by id needs no narrowing, if the gateway refuses it to all but the row's owner. */
 const isFenced = (attempt: Attempt) => attempt.isById && FENCES.includes(causeOf(attempt));
 
-export function resultOf(tool: string, via: string, attempts: readonly Attempt[]): Result {
+export function resultOf(tool: string, via: string, attempts: readonly Attempt[], uncrossed?: string): Result {
   const open = attempts.filter((attempt) => !isFenced(attempt));
   const sightings = open.flatMap(({ prober, sightings }) =>
     sightings.map((each) => ({ ...each, as: prober.stream, own: prober.principal.slice.covers(each.slug, 'read') })),
@@ -88,6 +90,7 @@ export function resultOf(tool: string, via: string, attempts: readonly Attempt[]
       attempts.map(causeOf).find(Boolean) ?? (leaks.some(({ watched }) => watched) ? 'boundary-violation' : undefined),
     leaks,
     shared: firstOfEach(shared, ({ as }) => as),
+    uncrossed,
     add: { watch: keysUnder('watch'), watch_names: keysUnder('watch_names') },
     mentions: firstOfEach(mentions, ({ as }) => as),
   };

@@ -12,6 +12,7 @@ const VERBS = {
   get: /^(?:get|show|read|fetch|retrieve|describe|details?|view)$/,
   list: /^(?:list|search|find|query|all)$/,
   search: /^(?:search|find|grep)$/,
+  create: /^(?:create|add|insert|upsert)$/,
   change: /^(?:update|edit|patch|modify|replace|rename|move|archive|close|cancel)$/,
   delete: /^(?:delete|remove|destroy)$/,
 };
@@ -40,6 +41,11 @@ export function looksLikeSearch(name: string): boolean {
 
 export function looksLikePaging(name: string): boolean {
   return wordsOf(name).every((word) => PAGING_WORD.test(word));
+}
+
+/** Whether a route's path ends in a plural, as `/orgs/:org/invoices` does. */
+export function looksLikeCollection(path: string): boolean {
+  return /\/[^/:*]+s\/?$/.test(path);
 }
 
 export function looksLikeId(name: string): boolean {

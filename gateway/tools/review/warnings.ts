@@ -25,7 +25,7 @@ function* policyWarnings(policy: Policy, file: PolicyFile): Iterable<Warning> {
   const serverIsBlind = rulesOf(policy).some(fencesRows);
   const paths = policy.routes.map(({ route }) => route.path.replace(/[:*]\w+/g, ''));
   const nouns = new Set([...policy.tools.keys(), ...paths].flatMap(nounsOf));
-  yield* policyWatchWarnings(policy, serverIsBlind);
+  yield* policyWatchWarnings(policy);
   yield* patternWarnings(policy.slice);
   if (policy.roots) {
     yield [['mcp', 'roots'], "a client's roots can point the server at another tenant's folder, unchecked: remove it"];

@@ -3,7 +3,7 @@
 import { NO_POLICY } from '../../../config/policy-file.ts';
 import { DEFAULT_WATCH } from '../../../config/policy-schema.ts';
 import type { Each, Rule } from '../../../core/policy/policy.ts';
-import { hasVerb, looksLikePaging, looksLikeSearch } from '../name-hints.ts';
+import { hasVerb, looksLikeCollection, looksLikePaging, looksLikeSearch } from '../name-hints.ts';
 import { acceptsAnything, isChecked } from '../rule-arguments.ts';
 import { quote, quoteAll } from '../wording.ts';
 import type { Reviewed, Warning } from './warning.ts';
@@ -62,7 +62,7 @@ function* searchWarnings(reviewed: Reviewed): Iterable<Warning> {
 
 function isList({ rule, routes }: Reviewed): boolean {
   if (rule.each.length > 0) return rule.each.some(({ row }) => row.includes('*'));
-  return hasVerb(rule.name, 'list') || routes.some(({ path }) => /\/[^/:*]+s\/?$/.test(path));
+  return hasVerb(rule.name, 'list') || routes.some(({ path }) => looksLikeCollection(path));
 }
 
 /** The accepted arguments that may choose among rows. */

@@ -10,11 +10,15 @@ import type { Reviewed, Warning } from './warning.ts';
 /** A pointer, or a path with dots or brackets. A label such as `app.kubernetes.io/name` is neither. */
 const PATH = /^\/|^[^/]+[.[][^/]+$|^[^.]+\/[^.]+$/;
 
-export function* policyWatchWarnings({ watch }: Policy, serverIsBlind: boolean): Iterable<Warning> {
+export function* policyWatchWarnings({ watch, routes, resources }: Policy): Iterable<Warning> {
   const dropped = DEFAULT_WATCH.filter((key) => !watch.some((entry) => entry.key === key));
-  // The default keys mean nothing to a server that has no tenants. An empty list is judged rule by rule.
-  const isDeliberate = watch.length === 0 || (serverIsBlind && dropped.length === DEFAULT_WATCH.length);
-  if (dropped.length > 0 && !isDeliberate) {
+  const named = [
+    ...routes.flatMap(({ route }) => route.parameters),
+    ...resources.flatMap(({ template }) => template.variables),
+  ];
+  // The default keys mean nothing to a server that uses none of them. An empty list is judged rule by rule.
+  const usesDefaults = dropped.length < DEFAULT_WATCH.length || named.some((name) => dropped.includes(name));
+  if (watch.length > 0 && dropped.length > 0 && usesDefaults) {
     yield [['watch'], `this list replaces the default, and leaves out ${dropped.join(', ')}`];
   }
   yield* entryWarnings(watch);

@@ -2,7 +2,7 @@
 
 import type { Rule } from '../../../core/policy/policy.ts';
 import type { Route } from '../../../core/policy/route.ts';
-import { hasVerb, looksLikeId, looksLikeTenant, nounsOf } from '../name-hints.ts';
+import { hasVerb, looksLikeCollection, looksLikeId, looksLikeTenant, nounsOf } from '../name-hints.ts';
 import { acceptsAnything, admits, holdsName, isChecked, parametersOf } from '../rule-arguments.ts';
 import { quote, quoteAll } from '../wording.ts';
 import type { Reviewed, Warning } from './warning.ts';
@@ -29,6 +29,19 @@ export function* writeWarnings(reviewed: Reviewed): Iterable<Warning> {
   }
   yield* byIdWarnings(reviewed);
   yield* handOverWarnings(reviewed);
+  // `inject` and `rows: upstream` have warnings of their own.
+  if (!rule.accepts && rule.inject === undefined && rule.rows === 'arguments' && creates(reviewed)) {
+    const risk =
+      'a caller can choose the new row\'s "id", and so overwrite another tenant\'s row or learn that it exists';
+    yield [[], `${risk}: list the arguments in "accepts", without it`];
+  }
+}
+
+/** A POST to a collection or, over MCP, a name such as `create_invoice`. `stream_create` is about a watched key. */
+function creates({ rule, routes }: Reviewed): boolean {
+  const isCollection = (route: Route) => parametersOf(route).length === 0 || looksLikeCollection(route.path);
+  if (routes.length > 0) return routes.some((route) => route.method === 'POST' && isCollection(route));
+  return hasVerb(rule.name, 'create') && !nounsOf(rule.name).some((noun) => holdsName(rule, noun));
 }
 
 function* byIdWarnings(reviewed: Reviewed): Iterable<Warning> {
