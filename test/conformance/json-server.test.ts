@@ -122,7 +122,6 @@ describe('policies/json-server.yaml, before json-server', () => {
       ['POST /comments', { invoiceId: 2, body: 'x' }],
       ['POST /comments', { invoiceId: '2', body: 'x' }],
       ['POST /comments', { invoiceId: [1, 2], body: 'x' }],
-      ['POST /comments', [{ invoiceId: 1 }, { invoiceId: 2 }]],
       ['POST /comments?invoiceId=1', { invoiceId: 2, body: 'x' }],
       // The next invoice, whoever makes it, would get this comment.
       ['POST /comments', { invoiceId: 5, body: 'x' }],
@@ -194,6 +193,8 @@ describe('policies/json-server.yaml, before json-server', () => {
     ['POST /comments', '{"invoiceId":1,"invoiceId":2}'],
     ['POST /comments', '{"invoiceId":1,"invoice\\u0049d":2}'],
     ['POST /comments', { body: 'x' }],
+    ['POST /comments', { '': [{ invoiceId: 1 }], body: 'x' }],
+    ['POST /comments', [{ invoiceId: 1 }, { invoiceId: 2 }]],
     // Stored, this would make every tenant's DELETE fail.
     ['POST /comments', { invoiceId: null, body: 'x' }],
     ['POST /comments?invoiceId=1', { invoiceId: null, body: 'x' }],

@@ -21,20 +21,18 @@ const PLACES: readonly (readonly [ProtocolKey, Steps])[] = [
   ]),
 ];
 
-/** The denial for a resource in a result that the policy knows and the caller may not read, if there is one. */
-export function foreignResource(message: Checked, under: Under, inspection: Inspection): Denial | undefined {
-  for (const { decision, detail, key } of resourcesIn(message, under, inspection)) {
-    if (decision instanceof Denial)
-      return new Denial(key === 'contents' ? 'boundary-violation' : 'foreign-resource', detail);
-  }
-  return undefined;
+/** Whether a task's notification has a resource that the policy knows and the caller may not read. */
+export function hasForeignResource(message: Checked, inspection: Inspection): boolean {
+  return [...resourcesIn(message, 'params', inspection)].some(({ decision }) => decision instanceof Denial);
 }
 
-/** Holds each embedded resource to its own rules, as if it had been read, or throws the denial. */
-export async function checkEmbedded(message: Checked, inspection: Inspection): Promise<void> {
+/** Holds each resource in a result to its own rules, as if it had been read, or throws the denial. */
+export async function checkResources(message: Checked, inspection: Inspection): Promise<void> {
   const { rulebook, principal, walks } = inspection;
   for (const under of ['result', 'params'] as const) {
-    for (const { decision, detail, resource } of resourcesIn(message, under, inspection)) {
+    for (const { key, decision, detail, resource } of resourcesIn(message, under, inspection)) {
+      if (decision instanceof Denial && under === 'result')
+        throw new Denial(key === 'contents' ? 'boundary-violation' : 'foreign-resource', detail);
       if (decision instanceof Denial || !(resource.get('text') ?? resource.get('blob'))) continue;
       const own = inspectionOf(rulebook, principal, decision, 'message');
       if (own.walks.every(({ rules }) => walks.some((done) => done.rules === rules))) continue;
