@@ -4,7 +4,7 @@ import { inputRequired } from '@modelcontextprotocol/server';
 import { describe, expect, test, vi } from 'vitest';
 import { expectNoLeak, FOREIGN, OPEN, rows, useSdk } from '../support/sdk-rig.ts';
 
-const rig = useSdk({ tools: { work: OPEN } });
+const rig = useSdk({ tools: { work: OPEN }, mcp: { roots: 'allow' } });
 
 const SESSIONS_1 = '1.x with sessions and event streams';
 const SESSIONS_2 = '2.x with sessions and event streams';
