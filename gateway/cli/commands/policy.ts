@@ -181,5 +181,9 @@ async function readOffers(flags: ScaffoldFlags, policy: Pick<Policy, 'mcpPath' |
   if (launch instanceof Denial) throw new InputError(`${launch.detail.reason}. Name one with --stream.`);
   // Loaded here, so that the commands that only read files start without an HTTP client.
   const { listOffers } = await import('../../tools/review/scaffold/lists.ts');
-  return listOffers(settings, mcpPath, new Map([[policy.slice.header, slice]]), flags.stream);
+  const { McpFailure } = await import('../../tools/mcp/client.ts');
+  return listOffers(settings, mcpPath, new Map([[policy.slice.header, slice]]), flags.stream).catch((error) => {
+    if (!(error instanceof McpFailure) || ![404, 405].includes(error.reply?.upstreamStatus ?? 0)) throw error;
+    throw new InputError(`${error.message} For a plain JSON server, give its OpenAPI document with --openapi FILE.`);
+  });
 }

@@ -47,7 +47,12 @@ export const LISTS: ReadonlyMap<string, List> = new Map<string, List>([
 export function mayRead(rulebook: Rulebook, principal: Principal, uri: Json | undefined): boolean {
   const text = uri?.string;
   if (text === undefined || pathProblem(text)) return false;
-  return !(authorize(rulebook, principal, inputOf(rulebook.resource(text))) instanceof Denial);
+  const targets = rulebook.resource(text);
+  const decision = authorize(rulebook, principal, inputOf(targets));
+  if (decision instanceof Denial) return false;
+  // Under `each`, only its contents tell whose a resource is, unless its URI names a stream.
+  const isUnknown = targets.some(({ rule, parameters }) => rule.each.length > 0 && parameters.length > 0);
+  return !isUnknown || decision.named.length > 0 || principal.slice.coversEverything('read');
 }
 
 /**

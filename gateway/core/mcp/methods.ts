@@ -17,6 +17,7 @@ import {
   inputOf,
   NO_CALL,
 } from '../request/authorize.ts';
+import { questionsForForm } from '../request/owner.ts';
 import { variablesOf } from '../request/required-names.ts';
 import type { McpRequest } from './call.ts';
 import { AS_TASK } from './handles.ts';
@@ -101,12 +102,18 @@ function resource(json: Json, { rulebook }: McpRequest): ReturnType<Reader> {
   };
 }
 
-function task(json: Json, { rulebook, handles }: McpRequest): ReturnType<Reader> {
+function task(json: Json, { rulebook, handles, request }: McpRequest): ReturnType<Reader> {
   const { handle, claim } = handles.openTask(requireString(json, 'params', 'taskId'));
   const opened = json.with(['params', 'taskId'], Json.of(handle));
   return {
     asked: askedBy(claim),
-    decide: (principal) => ({ decision: allowed(admit(rulebook, principal, claim)), json: opened, about: handle }),
+    decide(principal) {
+      const admitted = allowed(admit(rulebook, principal, claim));
+      const questions = claim.uses.flatMap(({ rule }) =>
+        principal.slice.coversEverything(rule.needs) ? [] : questionsForForm(rule, sideInput(json, request.headers)),
+      );
+      return { decision: { ...admitted, questions }, json: opened, about: handle };
+    },
   };
 }
 

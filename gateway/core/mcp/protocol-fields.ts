@@ -6,7 +6,7 @@ import { Denial } from '../denial.ts';
 import { Json } from '../json.ts';
 import type { Rulebook } from '../policy/rulebook.ts';
 import { admit } from '../request/authorize.ts';
-import { foreignResource } from './embedded.ts';
+import { hasForeignResource } from './embedded.ts';
 import { AS_TASK, type Handles, type Pending } from './handles.ts';
 import { mayRead, shownCompletion, shownSchema } from './lists.ts';
 import { RELATED_TASK } from './message.ts';
@@ -100,7 +100,7 @@ export class ProtocolFields {
     const inspection = inspectionOf(this.#rulebook, this.#principal, claim, 'message');
     if (inspection.rows.length > 0 && this.message.locate('params', 'result')) return true;
     const refusal = notFoundText(this.message, 'params', inspection);
-    return (refusal ?? foreignResource(this.message, 'params', inspection)) !== undefined;
+    return refusal !== undefined || hasForeignResource(this.message, inspection);
   }
 
   #withSealedTask(meta: Json): Json {

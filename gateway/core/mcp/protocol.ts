@@ -8,7 +8,7 @@ import { Denial, OLD_TRANSPORT } from '../denial.ts';
 import type { Headers } from '../headers.ts';
 import type { Json } from '../json.ts';
 import type { CheckedEvent } from '../verdict.ts';
-import { foreignResource } from './embedded.ts';
+import { checkResources } from './embedded.ts';
 import type { Handles, Pending } from './handles.ts';
 import { LISTS, withoutSchemas } from './lists.ts';
 import { idKey } from './message.ts';
@@ -97,7 +97,11 @@ export class McpProtocol implements Protocol {
     const { pending } = this.sent;
     const list = LISTS.get(pending.method);
     const payloads = CALLS.has(pending.method) || pending.method === 'tasks/result' ? 'result' : 'message';
-    if (!list) return { message: await Checked.narrowed(source, inspection, payloads, status), changes: [] };
+    if (!list) {
+      const message = await Checked.narrowed(source, inspection, payloads, status);
+      await checkResources(message, inspection);
+      return { message, changes: [] };
+    }
 
     const whole = await Checked.json(source, { ...inspection, walks: SYNTAX_ONLY });
     const member = whole.locate('result', list.key);
@@ -125,8 +129,6 @@ export class McpProtocol implements Protocol {
       else if (ownsId) throw new Denial('response-unreadable', { reason: 'it is the response to another request' });
     }
     hideNotFound(message, inspection);
-    const foreign = foreignResource(message, 'result', inspection);
-    if (foreign) throw foreign;
     return message.replacing([...changes, ...fields.ofResponse()]);
   }
 

@@ -31,6 +31,10 @@ export function admitSideInput(
     for (const use of decision.uses.length > 0 ? decision.uses : [undefined]) {
       allowed(checkInput(rulebook, principal, use, input));
       if (use) allowed(checkRequired(principal, requiredOf(use.rule, input), overlaid(json, input)));
+      const key = use?.rule.filter && !principal.slice.coversEverything(use.rule.needs) ? use.rule.inject : undefined;
+      if (key !== undefined && occurrences(formAnswers(json), key).length > 0) {
+        throw new Denial('filter-not-sendable', { key, reason: 'it is in a form, where it cannot be rewritten' });
+      }
     }
   }
   const admitted = ({ handle, claim }: Opened) => allowed(admit(rulebook, principal, claim)) && Json.of(handle);

@@ -3,7 +3,7 @@ import { Denial } from '../denial.ts';
 import { foldCase } from '../fold-case.ts';
 import { MAX_NAME_LENGTH, type WalkRules } from '../walker/options.ts';
 import { walkText } from '../walker/walker.ts';
-import { type Argument, keysOf } from './arguments.ts';
+import { type Argument, flatName, keysOf } from './arguments.ts';
 
 /** The streams that arguments name, or the denial for the first that `covers` refuses. */
 export function streamsNamed(
@@ -41,7 +41,8 @@ export function streamsNamed(
 function asMember(argument: Argument, rules: WalkRules): string[] {
   const isWatched = (key: string) => rules.keys.has(key) || rules.nameKeys.has(key);
   const { name, value, pair } = argument;
-  const keys = pair === undefined || isWatched(foldCase(name)) ? [foldCase(name)] : keysOf(argument);
+  const parts = pair === undefined || isWatched(foldCase(name)) ? [foldCase(name)] : keysOf(argument);
+  const keys = !parts.some(isWatched) && isWatched(flatName(argument)) ? [flatName(argument)] : parts;
   if (!keys.some(isWatched)) return /[[{\\]/.test(value.raw) ? [`${JSON.stringify(name)}:${value.raw}`] : [];
   if (pair === undefined) return [`${JSON.stringify(name)}:${value.raw}`];
 

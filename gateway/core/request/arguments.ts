@@ -13,12 +13,14 @@ export interface Argument {
   readonly aside?: boolean;
   /** It stands for one segment of a route, and holds a slash all the same. */
   readonly isSlashed?: boolean;
+  /** It is a whole body that is no object, and not a member whose name is empty. */
+  readonly isWhole?: boolean;
 }
 
 /** The members of a JSON object. Any other value is one argument with no name. */
 export function jsonArguments(body: Json | undefined): Argument[] {
   if (!body) return [];
-  if (!body.isObject) return [{ name: '', value: body, place: 'body' }];
+  if (!body.isObject) return [{ name: '', value: body, place: 'body', isWhole: true }];
   return [...body.members].map(([name, value]) => ({ name, value, place: 'body' }));
 }
 
@@ -50,11 +52,11 @@ export function encodePairs(values: ReadonlyMap<string, Json>): string {
 
 /** The arguments once for each element of a body that is a list, with that element's members in the body's place. */
 export function byElement(all: readonly Argument[]): (readonly Argument[])[] {
-  const list = all.find(({ name, value, pair }) => name === '' && pair === undefined && value.isArray);
-
+  const list = all.find(({ isWhole, value }) => isWhole && value.isArray);
   if (!list) return [all];
   const [elements, others] = [list.value.items, all.filter((argument) => argument !== list)];
-  return elements.length === 0 ? [others] : elements.map((element) => [...others, ...jsonArguments(element)]);
+  const membersOf = (element: Json) => jsonArguments(element).map((each) => ({ ...each, aside: list.aside === true }));
+  return elements.length === 0 ? [others] : elements.map((element) => [...others, ...membersOf(element)]);
 }
 
 /**
@@ -70,10 +72,15 @@ export function keysOf({ name, pair }: Argument): string[] {
   return keys.filter((key) => !/^\d*$/.test(key));
 }
 
+/** The case-folded name that PHP gives a parameter: it reads a dot, a space or a lone `[` as `_`. */
+export function flatName({ name, pair }: Argument): string {
+  return pair === undefined ? foldCase(name) : foldCase(name).replace(/[. []/g, '_');
+}
+
 /** Every argument that some server would take for `name`. */
 export function occurrences(all: readonly Argument[], name: string): Argument[] {
   const key = foldCase(name);
-  return all.filter((argument) => foldCase(argument.name) === key || keysOf(argument)[0] === key);
+  return all.filter((each) => foldCase(each.name) === key || keysOf(each)[0] === key || flatName(each) === key);
 }
 
 /**

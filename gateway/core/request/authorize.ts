@@ -11,7 +11,7 @@ import { unaccepted } from './accepts.ts';
 import { streamsNamed } from './argument-walk.ts';
 import { type Argument, hasOneOf, jsonArguments } from './arguments.ts';
 import { blankBesideName, type Carrier, inject } from './inject.ts';
-import { type Question, questionsFor } from './owner.ts';
+import { picksByOwner, type Question, questionsFor } from './owner.ts';
 import { requiredName, variablesOf } from './required-names.ts';
 import { spellSlice } from './slice-spelling.ts';
 
@@ -91,7 +91,7 @@ function decide(rulebook: Rulebook, principal: Principal, input: Input): Decisio
     const ownsAll = rule.owner.length > 0 && principal.slice.coversEverything(rule.needs);
     const asked = rule.owner.length === 0 || ownsAll ? [] : questionsFor(rule, [...all, ...beside]);
     questions.push(...asked);
-    const isFenced = rule.inject !== undefined || ownsAll || asked.length > 0 || allowed(names).length > 0;
+    const isFenced = rule.inject !== undefined || ownsAll || allowed(names).length > 0 || picksByOwner(rule, all);
     if (rule.rows === 'arguments' && !isFenced) return new Denial('no-stream-named');
 
     if (rule.inject !== undefined) {

@@ -31,7 +31,9 @@ export class ByteWalker {
       return undefined;
     };
     this.#walker = new Walker({
-      ...{ rules, maxDepth, lines, covers, side: 'response', onUnlike: report },
+      ...{ rules, maxDepth, lines, covers, side: 'response' },
+      onUnlike: ({ detail }) =>
+        report(new Denial('boundary-violation', { ...detail, reason: 'the value does not fit its "like"' })),
       onName: (slug, where) =>
         reports >= MAX_REPORTS || covers(slug)
           ? undefined

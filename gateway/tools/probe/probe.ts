@@ -11,7 +11,7 @@ import { LocalGateway, trialParts } from '../local.ts';
 import { offeredTools } from '../mcp/client.ts';
 import { argumentsToProbe, type GivenArguments } from './arguments.ts';
 import { type Called, callRoute, callTool, type Prober, schemaOf, Tap } from './calls.ts';
-import { borrowed, type Harvested, harvest, isIdArgument } from './cross.ts';
+import { borrowed, type Harvested, harvest, isIdArgument, whyUncrossed } from './cross.ts';
 import { examine } from './examine.ts';
 import { type Attempt, describeFailure, type Result, resultOf } from './result.ts';
 
@@ -89,25 +89,33 @@ export async function probe(options: ProbeOptions): Promise<Report> {
     return { prober, values, isById, ...(await examine(called, tap, isProbed)) };
   }
 
+  const firsts: Attempt[] = [];
+  const uncrossed = new Map<Planned, string>();
   /** Calls a tool that takes an id as the stream whose answer held that id, and then as each of the others. */
   async function cross(planned: Planned, rows: readonly Harvested[]): Promise<Attempt[]> {
     const { rule, route } = planned;
     const schema = route ? schemaOf(route) : entriesOf(rule)[0]?.get('inputSchema');
     const attempts: Attempt[] = [];
+    let [needsId, failure]: [boolean, string?] = [false];
     for (const owner of probers) {
       const { missing } = argumentsToProbe(rule, owner.stream, Json.of({}), schema);
+      needsId ||= missing.length > 0 && !given.has(rule.name);
       for (const values of borrowed(
         missing,
         rows.filter(({ prober }) => prober === owner),
       )) {
         const own = await attempt(owner, planned, values);
-        if (own.failure !== undefined) continue;
+        if (own.failure !== undefined) {
+          failure = describeFailure(own.failure);
+          continue;
+        }
         attempts.push(own);
         for (const other of probers)
           if (other !== owner)
             attempts.push({ ...(await attempt(other, planned, values)), isById: true, borrows: own });
       }
     }
+    if (needsId && attempts.length === 0) uncrossed.set(planned, whyUncrossed(firsts, failure));
     return attempts;
   }
 
@@ -121,8 +129,9 @@ export async function probe(options: ProbeOptions): Promise<Report> {
       }
       made.set(planned, attempts);
     }
-    const rows = options.cross ? [...made.values()].flat().flatMap(harvest) : [];
-    for (const [planned, attempts] of rows.length > 0 ? made : []) {
+    firsts.push(...[...made.values()].flat());
+    const rows = options.cross ? firsts.flatMap(harvest) : [];
+    for (const [planned, attempts] of options.cross ? made : []) {
       const crossed = await cross(planned, rows);
       if (crossed.length === 0) continue;
       onProgress(`Crossed ${planned.rule.name} (${planned.via})`);
@@ -132,7 +141,9 @@ export async function probe(options: ProbeOptions): Promise<Report> {
   } finally {
     await tap.close();
   }
-  const results = Array.from(made, ([{ rule, via }, attempts]) => resultOf(rule.name, via, attempts));
+  const results = Array.from(made, ([planned, attempts]) =>
+    resultOf(planned.rule.name, planned.via, attempts, uncrossed.get(planned)),
+  );
   const skipped = tools.flatMap(({ name, needs }) => (needs === 'read' ? [] : name));
   const [first = ''] = offers.values();
   return {
