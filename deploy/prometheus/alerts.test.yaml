@@ -158,6 +158,32 @@ tests:
           - exp_labels: { severity: warning, job: rowfence-split }
             exp_annotations: { summary: The replicas enforce different policies. }
 
+  - name: each of several servers is judged by itself
+    interval: 1m
+    input_series:
+      - { series: 'rowfence_policy_info{job="rowfence", instance="a", server="/busy", hash="1"}', values: 1x10 }
+      - { series: 'rowfence_policy_info{job="rowfence", instance="a", server="/down", hash="2"}', values: 1x10 }
+      - { series: 'rowfence_requests_total{job="rowfence", server="/busy"}', values: 0+1000x10 }
+      - { series: 'rowfence_requests_total{job="rowfence", server="/down"}', values: 0+10x10 }
+      - { series: 'rowfence_denials_total{job="rowfence", server="/down", cause="upstream-error"}', values: 0+10x10 }
+      - series: rowfence_boundary_violations_total{job="rowfence", server="/busy", tool="fleet_show", shadow="false"}
+        values: 0x9 1
+    alert_rule_test:
+      - { eval_time: 10m, alertname: RowfencePoliciesDiffer }
+      - eval_time: 10m
+        alertname: RowfenceUpstreamFailing
+        exp_alerts:
+          - exp_labels: { severity: warning, job: rowfence, server: /down }
+            exp_annotations:
+              summary: Over 5% of calls fail in the upstream. Run "rowfence ledger list --cause upstream-error".
+      - eval_time: 10m
+        alertname: RowfenceBoundaryViolation
+        exp_alerts:
+          - exp_labels: { severity: page, job: rowfence, server: /busy, tool: fleet_show, shadow: "false" }
+            exp_annotations:
+              summary: fleet_show answered with a foreign stream, row or resource, and the answer was refused.
+              description: *advice
+
   - name: a replica that is stuck or rolled back warns, and one that trails a busy store does not
     interval: 1m
     input_series:

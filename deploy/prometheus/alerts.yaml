@@ -6,7 +6,7 @@ groups:
       # gateway's first scrape: in a new series, and in an old one whose process has restarted.
       - alert: RowfenceBoundaryViolation
         expr: |
-          sum by (job, tool, shadow) (
+          sum by (job, server, tool, shadow) (
             increase(rowfence_boundary_violations_total[10m]) > 0
             or (
               max_over_time(rowfence_boundary_violations_total[10m]) > 0
@@ -62,8 +62,8 @@ groups:
 
       - alert: RowfenceUpstreamFailing
         expr: |
-          sum by (job) (rate(rowfence_denials_total{cause="upstream-error"}[5m]))
-          / sum by (job) (rate(rowfence_requests_total[5m])) > 0.05
+          sum by (job, server) (rate(rowfence_denials_total{cause="upstream-error"}[5m]))
+          / sum by (job, server) (rate(rowfence_requests_total[5m])) > 0.05
         for: 5m
         labels: { severity: warning }
         annotations:
@@ -89,7 +89,7 @@ groups:
           summary: "{{ $labels.instance }} refused a new policy and kept the old one. It cannot restart on that file."
 
       - alert: RowfencePoliciesDiffer
-        expr: count by (job) (count by (job, hash) (rowfence_policy_info)) > 1
+        expr: count by (job, server) (count by (job, server, hash) (rowfence_policy_info)) > 1
         for: 10m
         labels: { severity: warning }
         annotations:

@@ -43,10 +43,16 @@ export function rulebookOf(
   if (policy.isolated && !isolates(upstream)) {
     throw new InputError(
       `${file}: it says "isolated: true", but all tenants would share the upstream's data. ` +
-        'Put {name} in "upstream.command" or "upstream.env", or add "upstream.credential".',
+        'Put {name} in "upstream.command" or "upstream.env", or add "upstream.credential.file".',
     );
   }
   const command = 'command' in upstream ? upstream : undefined;
+  if (command && policy.isolated && policy.roots) {
+    throw new InputError(
+      `${file}: it says "isolated: true", but a client's roots could point its process at another tenant's folder. ` +
+        'Take out "mcp.roots".',
+    );
+  }
   const problem = command && needsHttp(policy);
   if (problem) throw new InputError(printable(`${file}: the upstream is a command, which speaks only MCP. ${problem}`));
   return new Rulebook(policy, limits.depth, forwardHeaders, command);

@@ -78,6 +78,7 @@ export interface CredentialSettings {
   /** In lower case. */
   readonly header: string;
   readonly template: string;
+  readonly isPerStream: boolean;
   readonly source: SecretFileSettings | TokenExchangeSettings;
 }
 
@@ -100,10 +101,10 @@ export function upstreamName(upstream: UpstreamSettings): string {
   return 'url' in upstream ? upstream.url : String(upstream.command[0]);
 }
 
-/** Whether each tenant gets a process that is told its name, or a credential of its own. */
+/** Whether each tenant gets a process that is told its name, or its stream's secret. No slice narrows an exchanged token. */
 export function isolates(upstream: UpstreamSettings): boolean {
   const texts = 'url' in upstream ? [] : [...upstream.command, ...Object.values(upstream.env), upstream.cwd];
-  return upstream.credential !== undefined || texts.some((text) => /\{\+?names?\}/.test(text));
+  return upstream.credential?.isPerStream || texts.some((text) => /\{\+?names?\}/.test(text));
 }
 
 /** The issuer that `local: true` stands for, in tokens and in bindings. */

@@ -14,8 +14,8 @@ const { panels, templating } = JSON.parse(read('deploy/grafana/dashboard.json'))
 const targets = panels.flatMap((panel) => panel.targets);
 const scratch = scratchFolder();
 
-/** What Prometheus adds to a scrape. */
-const SCRAPE_LABELS = ['job', 'instance'];
+/** What Prometheus adds to a scrape, and what a gateway adds only if it has several servers. */
+const SCRAPE_LABELS = ['job', 'instance', 'server'];
 
 function captured(text, pattern) {
   return [...text.matchAll(pattern)].flatMap(([, found]) => found.split(/, */));

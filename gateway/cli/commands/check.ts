@@ -3,6 +3,7 @@ import { InputError } from '../../config/input-error.ts';
 import { loadSettings } from '../../config/settings-file.ts';
 import type { Rulebook } from '../../core/policy/rulebook.ts';
 import { startProblem } from '../../proxy/transport/command/startable.ts';
+import { fileProblems } from '../../proxy/transport/unready.ts';
 import { Gateway } from '../../serve/gateway.ts';
 import { Logs } from '../../serve/logs.ts';
 import { problemText } from '../../serve/service.ts';
@@ -33,6 +34,7 @@ async function check({ config, json }: { config: string; json?: true }): Promise
   for (const { path, upstream } of servers.map(({ settings }) => settings)) {
     const problem = 'command' in upstream && startProblem(upstream);
     if (problem) problems.push(printable(`${path ? `${path}: ` : ''}${problem}.`));
+    problems.push(...fileProblems(upstream).map((each) => printable(path ? `${path}: ${each}` : each)));
   }
   if (problems.length > 0) throw new InputError(problems.join('\n'));
   const found = servers.map(({ settings: { path }, policy }) => {

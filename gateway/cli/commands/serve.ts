@@ -5,6 +5,7 @@ import type { Settings } from '../../config/settings.ts';
 import { loadSettings } from '../../config/settings-file.ts';
 import { listen } from '../../proxy/http/listener.ts';
 import { startProblem } from '../../proxy/transport/command/startable.ts';
+import { fileProblems } from '../../proxy/transport/unready.ts';
 import { createAdminServer } from '../../serve/admin-server.ts';
 import { Gateway } from '../../serve/gateway.ts';
 import { Logs } from '../../serve/logs.ts';
@@ -48,6 +49,8 @@ async function serve({ config, workers }: { config: string; workers: number }): 
   for (const { path: server, upstream } of settings.servers) {
     const problem = 'command' in upstream && startProblem(upstream);
     if (problem) logs.report('a command cannot start', { server, problem });
+    for (const problem of fileProblems(upstream))
+      logs.report("an upstream's files are not in place", { server, problem });
   }
   for (const problem of await service.problems()) {
     logs.report(problem.degraded ? 'degraded' : 'not ready', { problem: problemText(problem) });

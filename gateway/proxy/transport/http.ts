@@ -2,7 +2,7 @@ import type { Duplex } from 'node:stream';
 import { buildConnector, Pool } from 'undici';
 import type { Limits, UpstreamSettings, UrlUpstream } from '../../config/settings.ts';
 import { readTlsFiles } from '../../config/tls-files.ts';
-import { type SecretHeader, withSecret } from '../../core/credential.ts';
+import { type SecretHeader, withoutSecret, withSecret } from '../../core/credential.ts';
 import type { Headers } from '../../core/headers.ts';
 import { headersToSend, type Permit } from '../../core/permit.ts';
 import type { OpenTransport, Sending } from '../parts.ts';
@@ -46,7 +46,7 @@ export class HttpTransport implements OpenTransport {
     const others = headersToSend(permit, this.#credentials);
     const headers = place ? withSecret(others, permit, place, secret) : others;
     const call = new UpstreamCall(this.limits.upstreamTimeoutMs, isUnread);
-    if (place) withholdHeader(call, place.header);
+    if (place) withholdSecret(call, permit, place);
     this.#pool.dispatch(
       { method, path, headers, body, upgrade, idempotent: false, reset: isUnread || undefined },
       call,
@@ -59,15 +59,11 @@ export class HttpTransport implements OpenTransport {
   }
 }
 
-/** `forward_headers` cross both ways, and some servers repeat a request's headers in their answer. */
-function withholdHeader(call: Sending, name: string): void {
+function withholdSecret(call: Sending, permit: Permit, place: SecretHeader): void {
   const answer = call.answer.bind(call);
   call.answer = async () => {
-    const {
-      headers: { [name]: _, ...headers },
-      ...rest
-    } = await answer();
-    return { ...rest, headers };
+    const { headers, ...rest } = await answer();
+    return { ...rest, headers: withoutSecret(headers, permit, place) };
   };
 }
 

@@ -3,6 +3,7 @@ import { BufferBudget } from '../budget.ts';
 import type { OpenTransport } from '../parts.ts';
 import { CommandTransport } from './command/transport.ts';
 import { HttpTransport } from './http.ts';
+import { openWhenAble } from './unready.ts';
 
 /** The way to a server's upstream. It makes no connection, and starts no process, yet. */
 export function openTransport(
@@ -14,5 +15,6 @@ export function openTransport(
     const named: Report | undefined = report && ((message, fields) => report(message, { server: path, ...fields }));
     return new CommandTransport(upstream, { limits, budget, report: named });
   }
-  return new HttpTransport(upstream, limits);
+  const open = () => new HttpTransport(upstream, limits);
+  return path === undefined ? open() : openWhenAble(open);
 }
