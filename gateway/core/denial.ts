@@ -93,6 +93,9 @@ export const ADVICE = {
 
 export type Cause = keyof typeof ADVICE;
 
+/** The causes that say that the upstream answered with something of another tenant's. */
+export const LEAKS: readonly string[] = ['boundary-violation', 'foreign-row', 'foreign-resource'] satisfies Cause[];
+
 /** What the ledger records about a denial. It never holds a token or a payload. */
 export interface Detail {
   /** The watched key or argument that fired. */

@@ -1,5 +1,5 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
-import { type Cause, RateLimited, Rejection } from '../core/denial.ts';
+import { LEAKS, RateLimited, Rejection } from '../core/denial.ts';
 import { type Policy, rulesOf } from '../core/policy/policy.ts';
 import type { Outcome } from '../proxy/front-end.ts';
 import type { Observer } from '../proxy/parts.ts';
@@ -9,7 +9,6 @@ import type { Snapshot } from './snapshots.ts';
 /** The `tool` of a request for something that the policy does not name, or that was refused before it was read. */
 const OTHER = 'other';
 const OTHER_TENANTS = '(other)';
-const LEAKS: readonly Cause[] = ['boundary-violation', 'foreign-row', 'foreign-resource'];
 const SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300];
 
 /** What is read at each scrape. */

@@ -1,4 +1,4 @@
-import { type Cause, Denial } from '../../core/denial.ts';
+import { type Cause, Denial, LEAKS } from '../../core/denial.ts';
 import type { Json } from '../../core/json.ts';
 import type { Prober } from './calls.ts';
 import { isRowId, isSameRow } from './cross.ts';
@@ -45,12 +45,7 @@ export interface Attempt extends Findings {
 }
 
 /** What `owner` and the checks of an answer refuse with. */
-const FENCES: readonly (Cause | undefined)[] = [
-  'owner-not-held',
-  'boundary-violation',
-  'foreign-row',
-  'foreign-resource',
-];
+const FENCES: readonly (string | undefined)[] = ['owner-not-held', ...LEAKS];
 
 const causeOf = ({ failure }: Attempt) => (failure instanceof Denial ? failure.cause : undefined);
 

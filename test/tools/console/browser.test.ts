@@ -3,7 +3,7 @@ import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } fr
 import { startFleet } from '../../../fixtures/fleet/server.ts';
 import { launchBrowser, NO_BROWSER } from '../../support/browser.ts';
 import { ROOT, Site } from '../../support/site.ts';
-import { startConsole } from './harness.ts';
+import { startConsole, writeDenials } from './harness.ts';
 
 const MARKUP = '<img id=planted src=x onerror=alert(1)></td><script>alert(2)</script>';
 
@@ -89,6 +89,13 @@ describe.skipIf(NO_BROWSER)('the console in a browser', () => {
     await shows(region('Timeline')).toContain('1 boundary violation');
     await lookUp('0'.repeat(32));
     await shows(panel()).toContain('Unknown ref');
+  });
+
+  test('a foreign row counts as a violation too', async () => {
+    await writeDenials(site, [[Date.now(), [{ cause: 'foreign-row' }]]]);
+    await page.reload();
+    await shows(region('Timeline')).toContain('2 boundary violations');
+    await shows(region('Ledger rows').locator('tr.violation').first()).toContain('foreign-row');
   });
 
   test('filters narrow the rows, and Back undoes them', async () => {

@@ -1,6 +1,7 @@
+import { LEAKS } from '../../../../core/denial.ts';
 import type { LedgerRow } from '../../api.ts';
 import { item, onArrowKey } from '../keyboard.ts';
-import { Cause, VIOLATION } from '../parts/finding.tsx';
+import { Cause } from '../parts/finding.tsx';
 import { Name, Time, visible } from '../parts/text.tsx';
 import type { Query } from '../place.ts';
 
@@ -29,7 +30,7 @@ export function RowTable({ rows, selected, here, onOlder }: Props) {
           {rows.map((row) => {
             const { id, at, ref, cause, tenant, tool, summary } = row;
             return (
-              <tr key={id} class={cause === VIOLATION ? 'violation' : undefined}>
+              <tr key={id} class={LEAKS.includes(cause ?? '') ? 'violation' : undefined}>
                 <td>
                   {ref === undefined ? (
                     <Time at={at} />

@@ -1,6 +1,6 @@
+import { LEAKS } from '../../../../core/denial.ts';
 import type { Timeline } from '../../api.ts';
 import { item, onArrowKey } from '../keyboard.ts';
-import { VIOLATION } from '../parts/finding.tsx';
 import { counted, utc, visible } from '../parts/text.tsx';
 import type { Query } from '../place.ts';
 
@@ -21,12 +21,13 @@ interface Props {
 export function TimelineChart({ timeline: { since, until, bucketMs, counts }, cause, here }: Props) {
   const totals = new Map<string, number>();
   for (const { cause, count } of counts) totals.set(cause, (totals.get(cause) ?? 0) + count);
-  const violations = totals.get(VIOLATION) ?? 0;
-  const others = [...totals].filter(([name]) => name !== VIOLATION).sort((a, b) => b[1] - a[1]);
-  const order = [...(violations > 0 ? [VIOLATION] : []), ...others.map(([name]) => name)];
+  const leaks = LEAKS.filter((name) => totals.has(name));
+  const violations = leaks.reduce((sum, name) => sum + (totals.get(name) ?? 0), 0);
+  const others = [...totals].filter(([name]) => !LEAKS.includes(name)).sort((a, b) => b[1] - a[1]);
+  const order = [...leaks, ...others.map(([name]) => name)];
   const colourOf = (name: string) => {
     const rank = others.findIndex(([other]) => other === name);
-    return `var(--${name === VIOLATION ? 'danger' : rank < COLOURS ? `series-${rank}` : 'series-rest'})`;
+    return `var(--${LEAKS.includes(name) ? 'danger' : rank < COLOURS ? `series-${rank}` : 'series-rest'})`;
   };
 
   const start = Math.floor(since / bucketMs) * bucketMs;
@@ -52,7 +53,7 @@ export function TimelineChart({ timeline: { since, until, bucketMs, counts }, ca
         </h2>
         {most > 0 && <span class="muted">{most.toLocaleString('en')} in the tallest bar</span>}
         {violations > 0 && (
-          <a class="alarm" href={here({ cause: VIOLATION })}>
+          <a class="alarm" href={here({ cause: leaks[0] })}>
             <strong>{counted(violations, 'boundary violation')}</strong> · the server answered with another tenant's
             rows
           </a>
@@ -73,7 +74,7 @@ export function TimelineChart({ timeline: { since, until, bucketMs, counts }, ca
               {bar.parts.map((part) => (
                 <i
                   key={part.cause}
-                  class={part.cause === VIOLATION ? 'violation' : undefined}
+                  class={LEAKS.includes(part.cause) ? 'violation' : undefined}
                   style={{ height: `${(100 * part.count) / most}%`, background: colourOf(part.cause) }}
                 />
               ))}

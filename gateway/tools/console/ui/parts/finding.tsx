@@ -1,13 +1,12 @@
+import { LEAKS } from '../../../../core/denial.ts';
 import type { Finding } from '../../api.ts';
 import { linkTo } from '../place.ts';
 import { Facts } from './layout.tsx';
 import { Name } from './text.tsx';
 
-export const VIOLATION = 'boundary-violation';
-
 export function Cause({ cause }: { cause: string }) {
   return (
-    <span class={cause === VIOLATION ? 'tag danger' : 'tag'}>
+    <span class={LEAKS.includes(cause) ? 'tag danger' : 'tag'}>
       <Name>{cause}</Name>
     </span>
   );
