@@ -15,6 +15,7 @@ import type { LookupFile } from './fence-schema.ts';
 import { listOf } from './fields.ts';
 import { InputError, printable } from './input-error.ts';
 import { type PolicyFile, policySchema, type RuleFile } from './policy-schema.ts';
+import { rateOf } from './rate-schema.ts';
 import { isolates, type ServerSettings } from './settings.ts';
 import { openYamlFile, type YamlFile } from './yaml-file.ts';
 
@@ -42,10 +43,16 @@ export function rulebookOf(
   if (policy.isolated && !isolates(upstream)) {
     throw new InputError(
       `${file}: it says "isolated: true", but all tenants would share the upstream's data. ` +
-        'Put {name} in "upstream.command" or "upstream.env", or add "upstream.credential".',
+        'Put {name} in "upstream.command" or "upstream.env", or add "upstream.credential.file".',
     );
   }
   const command = 'command' in upstream ? upstream : undefined;
+  if (command && policy.isolated && policy.roots) {
+    throw new InputError(
+      `${file}: it says "isolated: true", but a client's roots could point its process at another tenant's folder. ` +
+        'Take out "mcp.roots".',
+    );
+  }
   const problem = command && needsHttp(policy);
   if (problem) throw new InputError(printable(`${file}: the upstream is a command, which speaks only MCP. ${problem}`));
   return new Rulebook(policy, limits.depth, forwardHeaders, command);
@@ -108,6 +115,7 @@ function compileRule(kind: Rule['kind'], name: string, rule: RuleFile, policy: P
     opaque: rule.opaque === 'allow',
     shadow: rule.shadow,
     floorMs: Math.max(rule.floor_ms ?? 0, policy.denial.floor_ms),
+    rate: rateOf(rule.rate),
     slice: compileSlice({ ...policy.slice, ...rule.slice }),
     inject: inject?.argument,
     injectAs: inject?.as,

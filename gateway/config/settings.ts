@@ -1,3 +1,6 @@
+import type { LedgerSettings } from './ledger-schema.ts';
+import type { RateSettings } from './rate-schema.ts';
+
 /** `rowfence.yaml`, with the environment read, paths made absolute and every default applied. */
 export interface Settings {
   readonly file: string;
@@ -13,8 +16,12 @@ export interface Settings {
   /** In lower case. */
   readonly forwardHeaders: readonly string[];
   readonly store: { readonly url: string; readonly maxStaleMs: number } | undefined;
+  readonly ledger: LedgerSettings;
   /** Paths of public keys, and the seal secret itself. Where absent, those under `state/keys` apply. */
   readonly keys: { readonly trusted: readonly string[] | undefined; readonly seal: string | undefined };
+  readonly rate: RateSettings | undefined;
+  /** How many tenants get metrics of their own, if any do. */
+  readonly tenantSeries: number | undefined;
   readonly shutdownGraceMs: number;
   readonly limits: Limits;
 }
@@ -71,6 +78,7 @@ export interface CredentialSettings {
   /** In lower case. */
   readonly header: string;
   readonly template: string;
+  readonly isPerStream: boolean;
   readonly source: SecretFileSettings | TokenExchangeSettings;
 }
 
@@ -93,10 +101,10 @@ export function upstreamName(upstream: UpstreamSettings): string {
   return 'url' in upstream ? upstream.url : String(upstream.command[0]);
 }
 
-/** Whether each tenant gets a process that is told its name, or a credential of its own. */
+/** Whether each tenant gets a process that is told its name, or its stream's secret. No slice narrows an exchanged token. */
 export function isolates(upstream: UpstreamSettings): boolean {
   const texts = 'url' in upstream ? [] : [...upstream.command, ...Object.values(upstream.env), upstream.cwd];
-  return upstream.credential !== undefined || texts.some((text) => /\{\+?names?\}/.test(text));
+  return upstream.credential?.isPerStream || texts.some((text) => /\{\+?names?\}/.test(text));
 }
 
 /** The issuer that `local: true` stands for, in tokens and in bindings. */

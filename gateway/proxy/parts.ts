@@ -17,6 +17,7 @@ import { Batch } from './batch.ts';
 import { BufferBudget } from './budget.ts';
 import { Denier, type Recorded } from './denial/denier.ts';
 import { Floor } from './denial/floor.ts';
+import type { Rates } from './rates.ts';
 import { openTransport } from './transport/open.ts';
 
 /** Carries a permit's request to the upstream. */
@@ -42,6 +43,8 @@ export interface Sending {
   answer(): Promise<Answer>;
   /** Drops the rest of the answer. Whoever reads next has `reason` thrown. */
   abort(reason: unknown): void;
+  /** The refusal of its whole answer, as the upstream's fault where the transport can tell that it is. */
+  blame?(refusal: unknown): unknown;
   /** Starts the time limit anew: a stream that makes progress is not late. */
   extend(): void;
   /** Lifts the time limit, for a stream that may stay idle. */
@@ -58,6 +61,8 @@ export interface Parts {
   readonly limits: Limits;
   readonly transport: Transport;
   readonly secrets: Secrets | undefined;
+  /** Throws past a tenant's rate. The operator's commands have none. */
+  readonly limit?: ReturnType<Rates['of']>;
   readonly denier: Denier;
   readonly batch: Batch;
   readonly budget: BufferBudget;

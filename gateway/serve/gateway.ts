@@ -10,14 +10,19 @@ import { exchange } from '../proxy/exchange.ts';
 import { HttpFrontEnd } from '../proxy/http/front-end.ts';
 import { createListener, type Incoming, listen } from '../proxy/http/listener.ts';
 import { openShared, type Shared } from '../proxy/parts.ts';
+import { Rates } from '../proxy/rates.ts';
 import type { BindingStore } from '../store/bindings/binding-store.ts';
 import { openBindingStore } from '../store/bindings/open-store.ts';
+import type { OpenCounts } from '../store/counts/counts.ts';
+import { openCounts } from '../store/counts/open-counts.ts';
+import { Retention } from '../store/ledger/retention.ts';
 import type { Logs } from './logs.ts';
 import { Metrics } from './metrics.ts';
 import { OpenRequests } from './open-requests.ts';
+import { problemsOf } from './readiness.ts';
 import { load, route, type Served, served, unrouted } from './server.ts';
 import { DRAINING, type Problem, type Service } from './service.ts';
-import { droppedLines, readiness, type Snapshot } from './snapshots.ts';
+import { droppedLines, health, type Snapshot } from './snapshots.ts';
 
 /** Logged for a request whose caller left, or was cut off, before any answer. */
 const NO_ANSWER = 499;
@@ -31,6 +36,8 @@ interface Parts {
   readonly shared: Shared;
   readonly tokens: TokenVerifier;
   readonly store: BindingStore;
+  readonly counts: OpenCounts;
+  readonly retention: Retention;
   readonly metrics: Metrics;
   readonly logs: Logs;
 }
@@ -47,18 +54,26 @@ export class Gateway implements Service {
   }
 
   /** Loads and opens everything, and listens nowhere yet. One good policy is enough to start. */
-  static async open(settings: Settings, logs: Logs): Promise<Gateway> {
+  static async open(settings: Settings, logs: Logs, isWorker = false): Promise<Gateway> {
     const { report } = logs;
-    const metrics = new Metrics();
+    const metrics = new Metrics(settings.tenantSeries);
     const loaded = settings.servers.map((server) => load({ ...settings, ...server }, metrics, report));
     if (!loaded.some(({ policy }) => policy.rulebook)) throw loaded[0]?.policy.problem;
     const secret = sealSecret(settings);
     const tokens = await TokenVerifier.open(settings, report);
     const store = await openBindingStore(settings);
     const shared = await openShared(settings, report);
-    const common = { shared, tokens, secret, principals: new Principals(store) };
+    const counts = await openCounts(settings, isWorker, report);
+    const common = {
+      shared,
+      tokens,
+      secret,
+      rates: new Rates(settings.rate, counts),
+      principals: new Principals(store),
+    };
     const servers = loaded.map((each) => served(each, common));
-    return new Gateway({ settings, servers, shared, tokens, store, metrics, logs });
+    const retention = await Retention.open(settings, report);
+    return new Gateway({ settings, servers, shared, tokens, store, counts, retention, metrics, logs });
   }
 
   get servers(): readonly Served[] {
@@ -79,6 +94,7 @@ export class Gateway implements Service {
     }
     const address = await listen(this.#server, settings.listen, 'listen');
     this.#server.on('error', ({ message }) => logs.report('a connection could not be accepted', { problem: message }));
+    void this.parts.retention.start();
     return `${settings.tls ? 'https' : 'http'}://${address}`;
   }
 
@@ -87,20 +103,12 @@ export class Gateway implements Service {
   }
 
   async problems(): Promise<Problem[]> {
-    if (this.#requests.draining) return [DRAINING];
-    const { store, shared, tokens } = this.parts;
-    const grants = await store.current();
-    const byPart = [
-      ['store', grants instanceof Denial ? (grants.detail.reason ?? grants.cause) : undefined],
-      ['ledger', shared.ledger.problem()],
-      ['keys', tokens.problem()],
-    ] as const;
-    return byPart.flatMap(([part, message]) => (message ? { part, message } : []));
+    return this.#requests.draining ? [DRAINING] : problemsOf(this.parts);
   }
 
   async metrics(): Promise<Snapshot[]> {
     const { metrics, store, shared, logs } = this.parts;
-    const ready = (await this.problems()).length === 0;
+    const state = health(await this.problems(), shared.ledger.arrears());
     const readings = {
       policies: this.servers.map(({ settings, policy }) => [settings.path, policy.rulebook?.policy] as const),
       processes: this.servers.map(({ settings, parts }) => [settings.path, parts.transport.processes] as const),
@@ -108,15 +116,16 @@ export class Gateway implements Service {
       bufferedBytes: shared.budget.held,
       openRequests: this.#requests.size,
     };
-    return [[...(await metrics.snapshot(readings)), ...droppedLines(logs.dropped), ...readiness(ready)]];
+    return [[...(await metrics.snapshot(readings)), ...droppedLines(logs.dropped), ...state]];
   }
 
   async close(): Promise<void> {
     const { settings, shared, tokens, store } = this.parts;
     this.#server.close();
+    this.parts.retention.close();
     await this.#requests.drain(settings.shutdownGraceMs);
     const transports = this.servers.map(({ parts }) => parts.transport.close());
-    await Promise.all([...transports, shared.close(), tokens.close(), store.close()]);
+    await Promise.all([...transports, shared.close(), tokens.close(), store.close(), this.parts.counts.close?.()]);
   }
 
   async #handle(request: Incoming, response: ServerResponse): Promise<void> {

@@ -41,6 +41,7 @@ export const FULL_SETTINGS = {
   origins: ['HTTPS://App.Example.com/'],
   forward_headers: ['Idempotency-Key'],
   store: { url: '${DATABASE_URL}', max_stale_ms: '${PORT}' },
+  ledger: { keep: '1d' },
   keys: { trusted: ['old.pub.jwk'], seal: '${SECRET}' },
   shutdown_grace_ms: 0,
   limits: {
@@ -65,6 +66,8 @@ const servers = (...entries) => ({
 export const BAD_SETTINGS = {
   structural: [
     [{ upstream: undefined }, 'upstream: is required'],
+    ...[600, '0/m', '10/d', '1.5/s', '10'].map((calls) => [{ rate: { calls } }, 'such as 10/s']),
+    [{ rate: { tenants: { acme: { call: '1/s' } } } }, 'did you mean "calls"'],
     [{ upstream: {} }, 'upstream.url: is required'],
     [servers(), 'servers: must not be empty'],
     [servers({ policy: undefined }), 'servers[0].policy: is required'],
@@ -219,6 +222,9 @@ export const BAD_POLICIES = {
     [tool({ owner: chain('/a/{id}', '/b/{id}') }), 'as "{found}"'],
     [tool({ owner: chain('/a/{id}', '/b/{found}', '/c/{found}', '/d/{found}') }), 'three steps at most'],
     [tool({ inject: { argument: 'f', with: ['{caller} AND org IN {names}'] } }), 'could break out'],
+    [tool({ inject: { argument: 'f', with: [{ caller: null }, 'org IN {names}'] } }), 'reads braces as a map'],
+    [tool({ owner: { get: '/a/{ id }', at: '/org', optional: true } }), 'a space inside its braces'],
+    [tool({ accepts: [], each: { row: '/a/*', at: '/org', else: 'drop', remove: ['/n\u00a0'] } }), 'invisible space'],
     [tool({ inject: { argument: 'f', with: ['{caller}'] } }), 'does not hold the slice'],
     [tool({ inject: { argument: 'f', with: '{names}' }, routes: ['GET /a'] }), 'needs a JSON body'],
     [tool({ inject: { argument: 'f', with: '{names}', promql: 'org' } }), 'takes no "with"'],

@@ -2,7 +2,7 @@ import type { Duplex } from 'node:stream';
 import { buildConnector, Pool } from 'undici';
 import type { Limits, UpstreamSettings, UrlUpstream } from '../../config/settings.ts';
 import { readTlsFiles } from '../../config/tls-files.ts';
-import { type SecretHeader, withSecret } from '../../core/credential.ts';
+import { type SecretHeader, withoutSecret, withSecret } from '../../core/credential.ts';
 import type { Headers } from '../../core/headers.ts';
 import { headersToSend, type Permit } from '../../core/permit.ts';
 import type { OpenTransport, Sending } from '../parts.ts';
@@ -49,9 +49,8 @@ export class HttpTransport implements OpenTransport {
     if (parent) setParent(others, permit, parent);
     const headers = place ? withSecret(others, permit, place, secret) : others;
     const call = new UpstreamCall(this.limits.upstreamTimeoutMs, isUnread);
-    if (place) withholdHeader(call, place.header);
-    // Repeated, it would tell the caller whether its call was recorded.
-    if (parent) withholdHeader(call, 'traceparent');
+    if (place) withholdSecret(call, permit, place);
+    if (parent) withholdParent(call);
     this.#pool.dispatch(
       { method, path, headers, body, upgrade, idempotent: false, reset: isUnread || undefined },
       call,
@@ -64,13 +63,21 @@ export class HttpTransport implements OpenTransport {
   }
 }
 
-/** `forward_headers` cross both ways, and some servers repeat a request's headers in their answer. */
-function withholdHeader(call: Sending, name: string): void {
+function withholdSecret(call: Sending, permit: Permit, place: SecretHeader): void {
+  const answer = call.answer.bind(call);
+  call.answer = async () => {
+    const { headers, ...rest } = await answer();
+    return { ...rest, headers: withoutSecret(headers, permit, place) };
+  };
+}
+
+/** Repeated by the upstream, it would tell the caller whether its call was recorded. */
+function withholdParent(call: Sending): void {
   const answer = call.answer.bind(call);
   call.answer = async () => {
     const given = await answer();
-    if (!(name in given.headers)) return given;
-    const { [name]: _, ...headers } = given.headers;
+    if (given.headers.traceparent === undefined) return given;
+    const { traceparent: _, ...headers } = given.headers;
     return { ...given, headers };
   };
 }

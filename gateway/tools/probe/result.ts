@@ -1,4 +1,4 @@
-import { type Cause, Denial } from '../../core/denial.ts';
+import { type Cause, Denial, LEAKS } from '../../core/denial.ts';
 import type { Json } from '../../core/json.ts';
 import type { Prober } from './calls.ts';
 import { isRowId, isSameRow } from './cross.ts';
@@ -27,6 +27,8 @@ export interface Result {
   readonly leaks: readonly (Place & { readonly key: string; readonly watched: boolean })[];
   /** Under `--cross`: calls that gave a stream the very answer that the id's owner gets. */
   readonly shared: readonly { readonly as: string; readonly owner: string; readonly arguments: string }[];
+  /** Under `--cross`: why no id was found for a tool that needs one. */
+  readonly uncrossed: string | undefined;
   /** What to add to the tool's entry in the policy. */
   readonly add: { readonly watch: readonly string[]; readonly watch_names: readonly string[] };
   /** Another probed stream in prose or an export. It may be a leak, or just a word; no policy can catch it. */
@@ -43,19 +45,14 @@ export interface Attempt extends Findings {
 }
 
 /** What `owner` and the checks of an answer refuse with. */
-const FENCES: readonly (Cause | undefined)[] = [
-  'owner-not-held',
-  'boundary-violation',
-  'foreign-row',
-  'foreign-resource',
-];
+const FENCES: readonly (string | undefined)[] = ['owner-not-held', ...LEAKS];
 
 const causeOf = ({ failure }: Attempt) => (failure instanceof Denial ? failure.cause : undefined);
 
 /** A read by id needs no narrowing, if the gateway refuses it to all but the row's owner. */
 const isFenced = (attempt: Attempt) => attempt.isById && FENCES.includes(causeOf(attempt));
 
-export function resultOf(tool: string, via: string, attempts: readonly Attempt[]): Result {
+export function resultOf(tool: string, via: string, attempts: readonly Attempt[], uncrossed?: string): Result {
   const open = attempts.filter((attempt) => !isFenced(attempt));
   const sightings = open.flatMap(({ prober, sightings }) =>
     sightings.map((each) => ({ ...each, as: prober.stream, own: prober.principal.slice.covers(each.slug, 'read') })),
@@ -88,6 +85,7 @@ export function resultOf(tool: string, via: string, attempts: readonly Attempt[]
       attempts.map(causeOf).find(Boolean) ?? (leaks.some(({ watched }) => watched) ? 'boundary-violation' : undefined),
     leaks,
     shared: firstOfEach(shared, ({ as }) => as),
+    uncrossed,
     add: { watch: keysUnder('watch'), watch_names: keysUnder('watch_names') },
     mentions: firstOfEach(mentions, ({ as }) => as),
   };
