@@ -188,10 +188,10 @@ function httpName(method: string, template: string | undefined): string {
   return template ? `${verb} ${template}` : verb;
 }
 
-/** As the caller was told it. */
+/** Whose fault it was, and nothing of a denial's cause. */
 function classOf(refusal: unknown): string {
   if (refusal instanceof Rejection) return refusal.class;
-  return refusal instanceof UpstreamFailure ? 'upstream-error' : 'access-denied';
+  return refusal instanceof Denial && refusal.cause === 'upstream-error' ? 'upstream-error' : 'access-denied';
 }
 
 /** An answer that the gateway itself broke off is not the upstream's error. */
