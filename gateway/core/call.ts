@@ -2,6 +2,7 @@ import type { Principal } from './access/principal.ts';
 import { allowed, type Denial } from './denial.ts';
 import type { Json } from './json.ts';
 import type { Next } from './lookup.ts';
+import type { ClientMessage } from './mcp/message.ts';
 import type { Rule } from './policy/policy.ts';
 
 /** What a request asks for, as far as a denial, the log and the metrics need it. */
@@ -16,6 +17,8 @@ export interface Asked {
   readonly targets?: readonly { readonly rule: Rule }[] | undefined;
   /** The id of an MCP request. */
   readonly id?: Json | undefined;
+  /** The MCP message, as it came. */
+  readonly message?: ClientMessage | undefined;
 }
 
 /** A request, read in the one way that the upstream can read it. */
@@ -45,6 +48,7 @@ export function callOf(known: Asked, read: () => Asked & { decide(principal: Pri
       floorMs,
       targets,
       id: known.id,
+      message: known.message,
       authorize: (principal) => reading.decide(allowed(principal)),
     };
   } catch (refusal) {

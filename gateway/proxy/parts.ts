@@ -19,11 +19,12 @@ import { Denier, type Recorded } from './denial/denier.ts';
 import { Floor } from './denial/floor.ts';
 import type { Rates } from './rates.ts';
 import { openTransport } from './transport/open.ts';
+import type { TraceParent } from './transport/trace-parent.ts';
 
 /** Carries a permit's request to the upstream. */
 export interface Transport {
   /** An upstream with a `credential` refuses a request that comes without its `secret`. */
-  send(permit: Permit, secret?: string): Sending;
+  send(permit: Permit, secret?: string, parent?: TraceParent): Sending;
 }
 
 export interface OpenTransport extends Transport {

@@ -23,6 +23,8 @@ import { problemsOf } from './readiness.ts';
 import { load, route, type Served, served, unrouted } from './server.ts';
 import { DRAINING, type Problem, type Service } from './service.ts';
 import { droppedLines, health, type Snapshot } from './snapshots.ts';
+import { startTracing } from './tracing/start.ts';
+import type { Tracing } from './tracing/tracing.ts';
 
 /** Logged for a request whose caller left, or was cut off, before any answer. */
 const NO_ANSWER = 499;
@@ -47,6 +49,7 @@ export class Gateway implements Service {
   readonly #server: Server<typeof Incoming>;
   readonly #requests = new OpenRequests();
   readonly #nowhere: Served;
+  #tracing: Tracing | undefined;
 
   private constructor(private readonly parts: Parts) {
     this.#server = createListener(parts.settings, (request, response) => this.#handle(request, response));
@@ -92,6 +95,7 @@ export class Gateway implements Service {
         problem: policy.problem?.message,
       });
     }
+    this.#tracing = await startTracing(logs.report);
     const address = await listen(this.#server, settings.listen, 'listen');
     this.#server.on('error', ({ message }) => logs.report('a connection could not be accepted', { problem: message }));
     void this.parts.retention.start();
@@ -125,7 +129,8 @@ export class Gateway implements Service {
     this.parts.retention.close();
     await this.#requests.drain(settings.shutdownGraceMs);
     const transports = this.servers.map(({ parts }) => parts.transport.close());
-    await Promise.all([...transports, shared.close(), tokens.close(), store.close(), this.parts.counts.close?.()]);
+    const others = [shared.close(), tokens.close(), store.close(), this.parts.counts.close?.(), this.#tracing?.close()];
+    await Promise.all([...transports, ...others]);
   }
 
   async #handle(request: Incoming, response: ServerResponse): Promise<void> {
@@ -138,7 +143,8 @@ export class Gateway implements Service {
     this.#requests.add(front);
     const closed = outlet.closed().then(() => lifetime.stop());
 
-    const outcome = await exchange(server.parts, front);
+    const trace = this.#tracing?.follow(front, { server, request, url });
+    const outcome = await exchange(trace ? { ...server.parts, transport: trace } : server.parts, front);
     // What was held for the answer counts against the budget until the caller has taken it.
     await closed;
     lifetime.free();
@@ -147,6 +153,7 @@ export class Gateway implements Service {
     this.#requests.delete(front);
     const status = response.headersSent ? response.statusCode : NO_ANSWER;
     server.metrics.request(outcome, status, lifetime.standing ? undefined : ms);
-    logs.request(request, outcome, status, ms, server.settings.path);
+    const traceId = trace?.end(outcome, response.headersSent ? status : undefined, ms);
+    logs.request(request, traceId ? { ...outcome, traceId } : outcome, status, ms, server.settings.path);
   }
 }

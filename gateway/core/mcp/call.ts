@@ -66,7 +66,7 @@ function post(rulebook: Rulebook, request: Request, open: () => McpRequest): Cal
   const { id, method } = message;
   const tool = method ?? 'response';
   const read = readerOf(method);
-  return callOf({ id, tool, ruleName: read && tool }, () => {
+  return callOf({ id, message, tool, ruleName: read && tool }, () => {
     requireWellFormed(message, request.headers);
     const context = open();
     const reading = read?.(message.json, context);

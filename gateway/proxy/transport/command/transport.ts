@@ -8,6 +8,7 @@ import type { Launch } from '../../../core/launch.ts';
 import { CLIENT_CAPABILITIES, PROTOCOL_VERSION } from '../../../core/mcp/message.ts';
 import type { Permit } from '../../../core/permit.ts';
 import type { OpenTransport, Sending } from '../../parts.ts';
+import { messageWithParent, type TraceParent } from '../trace-parent.ts';
 import type { Surroundings } from './child.ts';
 import type { Conversation } from './conversation.ts';
 import { Pool } from './pool.ts';
@@ -46,7 +47,7 @@ export class CommandTransport implements OpenTransport {
     return this.#pool.size;
   }
 
-  send(permit: Permit, secret?: string): Sending {
+  send(permit: Permit, secret?: string, parent?: TraceParent): Sending {
     const { request, decision, principal } = permit;
     const { launch } = decision;
     const { tenant } = principal;
@@ -57,7 +58,8 @@ export class CommandTransport implements OpenTransport {
       if (secret === undefined && launch.env.some(([, parts]) => parts.length > 1)) {
         throw new UpstreamFailure(502, 'there is no secret for the "{secret}" in "upstream.env"');
       }
-      const message = request.method === 'POST' ? Json.ofChecked(String(request.body)) : undefined;
+      const body = request.method === 'POST' ? Json.ofChecked(String(request.body)) : undefined;
+      const message = body && parent ? messageWithParent(body, parent) : body;
       const sent = { permit, launch, secret, tenant, message, reply };
       const session = request.headers['mcp-session-id'];
       if (session !== undefined) this.#inSession(sent, session);
