@@ -1,12 +1,14 @@
 import type { Command } from 'commander';
 import { loadSettings } from '../../config/settings-file.ts';
 import { type Step, WantedGrants } from '../../store/bindings/apply.ts';
-import { requireText, writeRows } from '../../store/bindings/enrolment.ts';
+import { requireText } from '../../store/bindings/enrolment.ts';
+import { Holdings } from '../../store/bindings/holdings.ts';
 import { readRows } from '../../store/bindings/read-rows.ts';
-import type { Row } from '../../store/bindings/row.ts';
+import { writeRows } from '../../store/bindings/writer.ts';
 import { configOption, jsonOption, withExample } from '../options.ts';
 import { printJson } from '../output.ts';
 import { actorOption, describeChange, explained } from './flags.ts';
+import { printWarnings, sliceWarnings } from './warnings.ts';
 
 interface Flags {
   readonly config: string;
@@ -35,20 +37,25 @@ async function apply(file: string, { config, actor, dryRun, prune, json }: Flags
   const settings = loadSettings(config);
   const wanted = new WantedGrants(file, settings.issuers, Date.now());
   let steps: Step[] = [];
-  const decide = (rows: readonly Row[]) => {
-    steps = wanted.plan(rows, Date.now(), prune === true);
+  const decide = (held: Holdings) => {
+    steps = wanted.plan(held, Date.now(), prune === true);
     return steps.map(({ change }) => change);
   };
-  if (dryRun) decide(await readRows(settings));
-  else await writeRows(settings, actor, decide);
+  const held = dryRun ? new Holdings().add(await readRows(settings)) : (await writeRows(settings, actor, decide)).held;
+  if (dryRun) decide(held);
+  const revocations = steps.filter(({ effect }) => effect === 'revoke').map(({ change }) => change);
+  const warnings = sliceWarnings(settings, held, [...wanted.changes, ...revocations]);
 
   if (json) {
     const changes = steps.map(({ effect, change: { action, ...about } }) => ({ effect, ...about }));
-    printJson({ written: dryRun ? 0 : steps.length, changes });
-  } else if (steps.length === 0) {
+    printJson({ written: dryRun ? 0 : steps.length, changes, warnings });
+    return;
+  }
+  if (steps.length === 0) {
     console.log('The store already matches the file. Nothing was written.');
   } else {
     console.log(steps.map(({ effect, change }) => `${effect.padEnd(6)} ${describeChange(change)}`).join('\n'));
     console.log(dryRun ? `Dry run. Rows that would be written: ${steps.length}` : `Rows written: ${steps.length}`);
   }
+  printWarnings(warnings);
 }

@@ -1,33 +1,31 @@
 import type { Command } from 'commander';
 import { InputError } from '../../config/input-error.ts';
 import { loadSettings } from '../../config/settings-file.ts';
-import {
-  type Enrolment,
-  holdersMeant,
-  requireFuture,
-  requireText,
-  toChange,
-  writeRows,
-} from '../../store/bindings/enrolment.ts';
-import { isInForce, latestRows } from '../../store/bindings/read-rows.ts';
-import { type Change, type Holder, holderKey, type Row, revocation } from '../../store/bindings/row.ts';
-import { configOption, repeated, withExample } from '../options.ts';
-import { printable } from '../output.ts';
+import { emptied } from '../../store/bindings/amendment.ts';
+import { type Enrolment, holdersMeant, requireFuture, requireText, toChange } from '../../store/bindings/enrolment.ts';
+import { type Holder, revocation } from '../../store/bindings/row.ts';
+import { writeRows } from '../../store/bindings/writer.ts';
+import { configOption, jsonOption, repeated, withExample } from '../options.ts';
 import {
   actorOption,
-  describeChange,
   describeHolder,
   explained,
   issuerOption,
   kindOption,
+  notInForce,
+  refuseStray,
   subjectOption,
 } from './flags.ts';
+import { reportDone, reportRefused } from './outcome.ts';
+import { sliceWarnings } from './warnings.ts';
 
-interface Flags extends Omit<Enrolment, 'streams' | 'redirect_uri'> {
+interface EnrollFlags extends Omit<Enrolment, 'streams' | 'redirect_uri'> {
   readonly config: string;
   readonly actor: string;
   readonly stream?: string[];
   readonly redirectUri?: string;
+  readonly new?: true;
+  readonly json?: true;
 }
 
 export function registerEnroll(identity: Command): void {
@@ -42,6 +40,8 @@ export function registerEnroll(identity: Command): void {
     .option('--tenant <label>', "the label of the subject's ledger rows (default: the subject)")
     .option('--expires <when>', 'a date, a time with its zone, or a duration such as 30d')
     .option('--redirect-uri <uri>', "the client's redirect URI, for the record")
+    .option('--new', 'only if the subject has never had a row; otherwise exit 1')
+    .addOption(jsonOption())
     .addOption(configOption())
     .allowExcessArguments()
     .action(explained(enroll));
@@ -52,26 +52,29 @@ export function registerEnroll(identity: Command): void {
   );
 }
 
-async function enroll(flags: Flags, { args: [stray] }: Command): Promise<void> {
-  if (stray !== undefined) {
-    throw new InputError(
-      `Stray argument "${printable(stray)}". The shell turns an unquoted * into file names: write --stream '*'. ` +
-        'For several streams, repeat --stream.',
-    );
-  }
+async function enroll(flags: EnrollFlags, command: Command): Promise<void> {
+  refuseStray(command);
   const settings = loadSettings(flags.config);
   const now = Date.now();
   const asked = { ...flags, streams: flags.stream ?? [], redirect_uri: flags.redirectUri };
   const change = toChange(asked, settings.issuers, now);
   requireFuture(change, now);
-  await writeRows(settings, requireText('actor', flags.actor), () => [change]);
-  console.log(`Enrolled ${describeChange(change)}`);
+  const { written, held } = await writeRows(settings, requireText('actor', flags.actor), (before) =>
+    flags.new && before.latest(change) ? [] : [change],
+  );
+  const [row] = written;
+  if (!row) {
+    const problem = `The ${describeHolder(change)} is not new, so nothing was written. See "rowfence identity history".`;
+    return reportRefused(problem, flags.json);
+  }
+  reportDone({ verb: 'Enrolled', row, written: 1, warnings: sliceWarnings(settings, held, written) }, flags.json);
 }
 
-interface Flags extends Holder {
+interface RevokeFlags extends Holder {
   readonly config: string;
   readonly actor: string;
   readonly keepBinding?: true;
+  readonly json?: true;
 }
 
 export function registerRevoke(identity: Command): void {
@@ -83,31 +86,24 @@ export function registerRevoke(identity: Command): void {
     .addOption(kindOption().default('binding'))
     .addOption(issuerOption())
     .option('--keep-binding', 'leave the subject bound to no streams, so that its lists are empty, not denied')
+    .addOption(jsonOption())
     .addOption(configOption())
     .action(explained(revoke));
   withExample(command, 'rowfence identity revoke --subject acme --actor dana');
 }
 
-async function revoke(flags: Flags): Promise<void> {
+async function revoke(flags: RevokeFlags): Promise<void> {
   if (flags.keepBinding && flags.kind !== 'binding') {
     throw new InputError('--keep-binding is for bindings. Leave it out to revoke a role grant.');
   }
   const settings = loadSettings(flags.config);
   const holders = holdersMeant(flags, settings.issuers);
-  const [change] = await writeRows(settings, requireText('actor', flags.actor), (rows) => {
-    const latest = latestRows(rows);
-    const row = holders.map((holder) => latest.get(holderKey(holder))).find((one) => one && isInForce(one, Date.now()));
-    if (!row) return [];
-    return [flags.keepBinding ? clearing(row) : revocation(row)];
+  const { written } = await writeRows(settings, requireText('actor', flags.actor), (held) => {
+    const before = holders.map((holder) => held.inForce(holder, Date.now())).find(Boolean);
+    if (!before) return [];
+    return [flags.keepBinding ? emptied(before) : revocation(before)];
   });
-  if (change) {
-    console.log(`${flags.keepBinding ? 'Kept' : 'Revoked'} ${describeChange(change)}`);
-  } else {
-    console.error(`No ${describeHolder(flags)} is in force, so nothing was written. See "rowfence identity list".`);
-    process.exitCode = 1;
-  }
-}
-
-function clearing(row: Row): Change {
-  return { ...row, action: 'clear', streams: [] };
+  const [row] = written;
+  if (!row) return reportRefused(notInForce(flags), flags.json);
+  reportDone({ verb: flags.keepBinding ? 'Kept' : 'Revoked', row, written: 1, warnings: [] }, flags.json);
 }

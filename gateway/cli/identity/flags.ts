@@ -1,8 +1,8 @@
-import { Option } from 'commander';
+import { type Command, Option } from 'commander';
 import { InputError } from '../../config/input-error.ts';
 import { StoreDamage } from '../../store/bindings/chain.ts';
 import { FieldError } from '../../store/bindings/enrolment.ts';
-import { type Change, type Holder, KINDS } from '../../store/bindings/row.ts';
+import { type Change, type Holder, KINDS, type Row } from '../../store/bindings/row.ts';
 import { printable } from '../output.ts';
 
 export const REPAIR_ADVICE = 'Restore the store from a backup or from version control.';
@@ -42,6 +42,24 @@ function once(flag: string): (value: string, earlier: string | undefined) => str
     if (earlier !== undefined) throw new InputError(`${flag} is given twice. Run the command once for each.`);
     return value;
   };
+}
+
+/** For a command that takes `--stream` and allows excess arguments only so that this can explain them. */
+export function refuseStray({ args: [stray] }: Command): void {
+  if (stray === undefined) return;
+  throw new InputError(
+    `Stray argument "${printable(stray)}". The shell turns an unquoted * into file names: write --stream '*'. ` +
+      'For several streams, repeat --stream.',
+  );
+}
+
+export function notInForce(holder: Holder): string {
+  return `No ${describeHolder(holder)} is in force, so nothing was written. See "rowfence identity list".`;
+}
+
+/** A row as `--json` prints it. */
+export function shownRow({ v, more, prev, sig, ...shown }: Row): object {
+  return shown;
 }
 
 export function describeHolder({ kind, issuer, subject }: Holder): string {

@@ -8,7 +8,7 @@ import type { Holder, Row } from '../../store/bindings/row.ts';
 import { canonicalSubject } from '../../store/bindings/subject.ts';
 import { configOption, jsonOption, withExample } from '../options.ts';
 import { printable, printJson, printTable } from '../output.ts';
-import { describeStreams, explained, issuerOption, kindOption, subjectOption } from './flags.ts';
+import { describeStreams, explained, issuerOption, kindOption, shownRow, subjectOption } from './flags.ts';
 
 interface Flags extends Partial<Holder> {
   readonly config: string;
@@ -39,7 +39,7 @@ export function registerLists(identity: Command): void {
 
 async function list(flags: Flags): Promise<void> {
   const rows = rowsInForce(await matchingRows(flags));
-  if (flags.json) printJson(rows.map(toJson));
+  if (flags.json) printJson(rows.map(shownRow));
   else printTable([HEADINGS, ...rows.map(cells)]);
   if (flags.subject !== undefined && rows.length === 0) process.exitCode = 1;
 }
@@ -47,7 +47,7 @@ async function list(flags: Flags): Promise<void> {
 async function history(flags: Flags): Promise<void> {
   const rows = await matchingRows(flags);
   const withOrigin = (row: Row) => [String(row.seq), row.at, row.actor, row.action, ...cells(row)];
-  if (flags.json) printJson(rows.map(toJson));
+  if (flags.json) printJson(rows.map(shownRow));
   else printTable([['ROW', 'AT', 'ACTOR', 'ACTION', ...HEADINGS], ...rows.map(withOrigin)]);
   if (flags.subject !== undefined && rows.length === 0) process.exitCode = 1;
 }
@@ -62,10 +62,6 @@ async function matchingRows(flags: Flags): Promise<Row[]> {
 function cells(row: Row): string[] {
   const streams = row.action === 'revoke' ? '-' : describeStreams(row);
   return [row.kind, row.issuer ?? '-', row.subject, row.tenant ?? '-', row.expires ?? '-', streams];
-}
-
-function toJson({ v, more, prev, sig, ...shown }: Row): object {
-  return shown;
 }
 
 type Column = readonly [heading: string, cell: (row: Row) => string];
@@ -87,12 +83,13 @@ export function registerExport(identity: Command): void {
   const command = identity
     .command('export')
     .description('regenerate BINDINGS.md in the state folder')
+    .addOption(jsonOption())
     .addOption(configOption())
     .action(explained(exportBindings));
   withExample(command, 'rowfence identity export');
 }
 
-async function exportBindings({ config }: { config: string }): Promise<void> {
+async function exportBindings({ config, json }: Flags): Promise<void> {
   const settings = loadSettings(config);
   const page = renderPage(await readRows(settings));
   const path = join(settings.state, 'BINDINGS.md');
@@ -103,7 +100,8 @@ async function exportBindings({ config }: { config: string }): Promise<void> {
   } finally {
     rmSync(draft, { force: true });
   }
-  console.log(`Wrote ${path}`);
+  if (json) printJson({ path });
+  else console.log(`Wrote ${path}`);
 }
 
 function renderPage(rows: readonly Row[]): string {

@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { type Problem, problemsError } from '../../config/problems.ts';
 import type { IssuerSettings } from '../../config/settings.ts';
-import { openYamlFile } from '../../config/yaml-file.ts';
+import { openYamlList } from '../../config/yaml-list.ts';
 import { FieldError, requireFuture, toChange } from './enrolment.ts';
-import { isInForce, latestRows } from './read-rows.ts';
-import { type Change, holderKey, isDuration, KINDS, type Row, revocation } from './row.ts';
+import type { Holdings } from './holdings.ts';
+import { isInForce } from './read-rows.ts';
+import { type Change, grantsTheSame, holderKey, isDuration, KINDS, revocation } from './row.ts';
 
 const entriesSchema = z.array(
   z.strictObject({
@@ -35,7 +36,7 @@ export class WantedGrants {
     issuers: readonly IssuerSettings[],
     now: number,
   ) {
-    const { data, lineOf } = openYamlFile(file, entriesSchema);
+    const { data, lineOf } = openYamlList(file, entriesSchema);
     this.#lineOf = lineOf;
     this.#checkEach(data.entries(), (index, entry) => {
       if (isDuration(entry.expires ?? '')) {
@@ -48,19 +49,23 @@ export class WantedGrants {
     });
   }
 
-  /** What makes a store of `rows` match the file. With `prune`, that revokes whatever the file leaves out. */
-  plan(rows: readonly Row[], now: number, prune: boolean): Step[] {
-    const latest = latestRows(rows);
+  /** What the file asks for, whether or not the store has it. */
+  get changes(): Change[] {
+    return Array.from(this.#entries.values(), ({ change }) => change);
+  }
+
+  /** What makes a store match the file. With `prune`, that revokes whatever the file leaves out. */
+  plan(held: Holdings, now: number, prune: boolean): Step[] {
     const steps: Step[] = [];
     const entries = [...this.#entries.values()].map(({ index, change }) => [index, change] as const);
     this.#checkEach(entries, (_, change) => {
-      const row = latest.get(holderKey(change));
+      const row = held.latest(change);
       // An entry that has run out since it was applied still matches, so it does not hold up the rest of the file.
       if (row && grantsTheSame(row, change)) return;
       requireFuture(change, now);
       steps.push({ effect: row && isInForce(row, now) ? 'change' : 'add', change });
     });
-    for (const [key, row] of prune ? latest : []) {
+    for (const [key, row] of prune ? held.byKey : []) {
       if (!this.#entries.has(key) && isInForce(row, now)) steps.push({ effect: 'revoke', change: revocation(row) });
     }
     return steps;
@@ -79,14 +84,4 @@ export class WantedGrants {
     }
     if (problems.length > 0) throw problemsError(this.file, problems);
   }
-}
-
-function grantsTheSame(row: Row, change: Change): boolean {
-  return (
-    row.action === change.action &&
-    row.tenant === change.tenant &&
-    row.expires === change.expires &&
-    row.redirect_uri === change.redirect_uri &&
-    row.streams.join() === change.streams.join()
-  );
 }

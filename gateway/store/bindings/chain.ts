@@ -32,6 +32,12 @@ export function headAfter(rows: readonly Row[], from = NO_ROWS): Head {
   return last ? { rows: last.seq, hash: last.hash } : from;
 }
 
+/** The same for lines that are known to be whole rows. */
+export function headAfterLines(lines: readonly string[], from: Head): Head {
+  const last = lines.at(-1);
+  return last === undefined ? from : { rows: from.rows + lines.length, hash: hashLine(last) };
+}
+
 /**
  * Gives the rows that `lines` add to a chain ending at `from`, less those of an unfinished write, or throws
  * {@link StoreDamage}. One signature is checked, the last: through the hashes it vouches for every row before it.
@@ -72,23 +78,24 @@ export async function requireSignature(line: string, row: Row, { where, keys }: 
   }
 }
 
-/** The lines that add `changes` to a chain as one write: readers take all of them or none. */
+/** The rows that add `changes` to a chain as one write, and their lines. Readers take all of them or none. */
 export async function extendChain(
   from: Head,
   changes: readonly Change[],
   actor: string,
   key: NamedKey,
-): Promise<string[]> {
+): Promise<{ lines: string[]; rows: Row[] }> {
   const at = new Date().toISOString();
   const lines: string[] = [];
-  let prev = from.hash;
+  const rows: Row[] = [];
   for (const [index, change] of changes.entries()) {
     const more = index < changes.length - 1 || undefined;
-    const line = await signRow(change, { seq: from.rows + index + 1, at, actor, more, prev }, key);
+    const head = headAfter(rows, from);
+    const { line, row } = signRow(change, { seq: head.rows + 1, at, actor, more, prev: head.hash }, key);
     lines.push(line);
-    prev = hashLine(line);
+    if (rows.push(row) % ROWS_BETWEEN_PAUSES === 0) await setImmediate();
   }
-  return lines;
+  return { lines, rows };
 }
 
 function nextRow(line: string, head: Head, where: string): Row {

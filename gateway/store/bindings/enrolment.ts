@@ -1,10 +1,7 @@
 import { InputError } from '../../config/input-error.ts';
-import { signingKey, trustedKeys } from '../../config/keys.ts';
-import type { IssuerSettings, Settings } from '../../config/settings.ts';
+import type { IssuerSettings } from '../../config/settings.ts';
 import { EVERYTHING, formatGrant, type Grant, isBranch, parseGrant } from '../../core/access/names.ts';
-import { extendChain, followChain, headAfter, NO_ROWS } from './chain.ts';
-import { withRowLog } from './open-store.ts';
-import { type Change, type Holder, type Kind, parseExpiry, type Row } from './row.ts';
+import { type Change, type Holder, type Kind, parseExpiry } from './row.ts';
 import { canonicalSubject, subjectFor } from './subject.ts';
 
 const MAX_TEXT_LENGTH = 2048;
@@ -34,19 +31,24 @@ export class FieldError extends InputError {
 
 /** Checks an enrolment and gives it in its one stored spelling, or throws {@link FieldError}. */
 export function toChange(asked: Enrolment, issuers: readonly IssuerSettings[], now: number): Change {
-  const { kind, tenant, redirect_uri } = asked;
+  const { tenant, redirect_uri } = asked;
   if (tenant !== undefined) requireText('tenant', tenant);
   if (redirect_uri !== undefined && !URL.canParse(requireText('redirect_uri', redirect_uri))) {
     throw new FieldError('redirect_uri', 'not an absolute URI, such as https://app.example.com/callback');
   }
   return {
     action: 'enroll',
-    ...(kind === 'role-grant' ? roleHolder(asked) : bindingHolder(asked, issuers)),
+    ...holderOf(asked, issuers),
     tenant,
     streams: readStreams(asked),
     expires: asked.expires === undefined ? undefined : readExpiry(asked.expires, now),
     redirect_uri,
   };
+}
+
+/** Whom an enrolment is for, or throws {@link FieldError}. */
+export function holderOf(asked: Omit<Enrolment, 'streams'>, issuers: readonly IssuerSettings[]): Holder {
+  return asked.kind === 'role-grant' ? roleHolder(asked) : bindingHolder(asked, issuers);
 }
 
 /** Throws {@link FieldError} for a change that would be over before it began. */
@@ -88,14 +90,17 @@ export function bindingHolder(
   asked: Pick<Enrolment, 'issuer' | 'subject'>,
   issuers: readonly IssuerSettings[],
 ): Holder {
-  const issuer = asked.issuer === undefined ? onlyIssuer(issuers) : issuers.find((one) => one.issuer === asked.issuer);
-  if (!issuer) {
-    const problem = `${JSON.stringify(asked.issuer)} is not configured. Give one of these, exactly: ${names(issuers)}`;
-    throw new FieldError('issuer', problem);
-  }
+  const issuer = asked.issuer === undefined ? onlyIssuer(issuers) : issuerNamed(asked.issuer, issuers);
   const subject = subjectFor(issuer, asked.subject);
   if (typeof subject !== 'string') throw new FieldError('subject', subject.problem);
   return { kind: 'binding', issuer: issuer.issuer, subject: requireText('subject', subject) };
+}
+
+export function issuerNamed(name: string, issuers: readonly IssuerSettings[]): IssuerSettings {
+  const found = issuers.find(({ issuer }) => issuer === name);
+  if (found) return found;
+  const problem = `${JSON.stringify(name)} is not configured. Give one of these, exactly: ${names(issuers)}`;
+  throw new FieldError('issuer', problem);
 }
 
 function onlyIssuer(issuers: readonly IssuerSettings[]): IssuerSettings {
@@ -108,7 +113,8 @@ function names(issuers: readonly IssuerSettings[]): string {
   return issuers.map(({ issuer }) => issuer).join(', ');
 }
 
-function readStreams({ kind, streams }: Enrolment): string[] {
+/** Checks a list of `NAME[=CAPABILITY]`, and gives it in its one stored spelling. */
+export function readStreams({ kind, streams }: Pick<Enrolment, 'kind' | 'streams'>): string[] {
   if (streams.length === 0) {
     throw new FieldError('streams', "required. Name one or more streams, or '*' alone for every row");
   }
@@ -137,32 +143,4 @@ function readExpiry(text: string, now: number): string {
     `${JSON.stringify(text)} is not one clear moment. Give a date (2031-01-31), a time with its zone ` +
       '(2031-01-31T17:00:00Z) or a duration in s, m, h, d or w (30d)',
   );
-}
-
-/**
- * Appends the changes that `decide` makes of the verified rows, all or none, with no other writer in between.
- * Once it has resolved they are durable, and the next request of every gateway sees them.
- */
-export async function writeRows(
-  settings: Settings,
-  actor: string,
-  decide: (rows: readonly Row[]) => readonly Change[],
-): Promise<readonly Change[]> {
-  const [key, keys] = [await signingKey(settings), await trustedKeys(settings)];
-  if (!keys.some(({ kid }) => kid === key.kid)) {
-    throw new InputError(
-      `The signing key ${key.kid.slice(0, 8)} is not trusted, so a row of it would deny every request. ` +
-        'Add its public key to "keys.trusted", or run "rowfence init" to write it beside the private one.',
-    );
-  }
-  let changes: readonly Change[] = [];
-  await withRowLog(settings, (log) =>
-    log.append(async (lines) => {
-      // The new signature will vouch for all that it follows, so that must be sound first.
-      const rows = await followChain(lines, NO_ROWS, { where: log.where, keys });
-      changes = decide(rows);
-      return { after: rows.length, lines: await extendChain(headAfter(rows), changes, actor, key) };
-    }),
-  );
-  return changes;
 }

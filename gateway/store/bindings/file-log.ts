@@ -1,12 +1,15 @@
-import { existsSync } from 'node:fs';
+import { existsSync, type Stats, statSync } from 'node:fs';
 import { type FileHandle, mkdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { InputError } from '../../config/input-error.ts';
+import type { NamedKey } from '../../config/keys.ts';
 import type { Settings } from '../../config/settings.ts';
-import { LINE_FEED, linesOf, syncFolder, withFile } from '../files.ts';
-import { StoreDamage } from './chain.ts';
-import type { Addition, RowLog, StoredLines } from './row-log.ts';
+import { syncFolder, withFile } from '../files.ts';
+import { headAfter, headAfterLines, NO_ROWS, refollowChain } from './chain.ts';
+import { type FileLines, isUnchanged, MAX_FILE_BYTES, readFrom, splitLines, VerifiedBytes } from './file-reader.ts';
+import type { Row } from './row.ts';
+import type { Addition, RowLog } from './row-log.ts';
 
 const LOCK_WAIT_MS = 120_000;
 const LOCK_POLL_MS = 20;
@@ -14,6 +17,12 @@ const LOCK_POLL_MS = 20;
 /** Rows in `bindings.jsonl`, one a line. */
 export class FileLog implements RowLog {
   readonly where: string;
+  readonly #verified = new VerifiedBytes();
+  #head = NO_ROWS;
+  /** The file as it was when it last held the verified bytes and no more. Any writer since would have grown it. */
+  #whole: Stats | undefined;
+  /** How many rows this process has seen reach the disk. */
+  #synced = 0;
 
   constructor(path: string) {
     this.where = path;
@@ -32,15 +41,30 @@ export class FileLog implements RowLog {
     return splitLines(await withFile(this.where, 'r', (file) => readFrom(file, 0, this.where)), this.where);
   }
 
-  append(decide: (lines: readonly string[]) => Promise<Addition>): Promise<void> {
+  async follow(keys: readonly NamedKey[]): Promise<Row[]> {
+    const trust = { where: this.where, keys };
+    const stats = statSync(this.where, { throwIfNoEntry: false });
+    if (!stats) return refollowChain([], this.#head, trust);
+    if (isUnchanged(this.#whole, stats)) return [];
+    const rows = await withFile(this.where, 'r', (file) => this.#verified.follow(file, this.#head, trust));
+    this.#head = headAfter(rows, this.#head);
+    this.#whole = stats.size === this.#verified.length ? stats : undefined;
+    return rows;
+  }
+
+  append(keys: readonly NamedKey[], decide: Addition): Promise<void> {
     // The kernel drops the lock when its holder closes the file or dies, and never while the holder merely stalls.
     return withFile(join(dirname(this.where), 'bindings.lock'), 'a', async (lock) => {
       await this.#acquire(lock);
-      const found = await this.read();
-      const { after, lines } = await decide(found.lines);
-      if (lines.length === 0) return;
-      await this.create();
-      await withFile(this.where, 'a', (file) => this.#write(file, found.ends[after - 1] ?? 0, lines));
+      const lines = await decide(await this.follow(keys));
+      if (lines.length > 0) {
+        await this.create();
+        await withFile(this.where, 'a', (file) => this.#write(file, lines));
+      } else if (this.#synced < this.#head.rows) {
+        // "Already so" is a promise too, and the writer of that row may have died before its last sync.
+        await withFile(this.where, 'a', (file) => file.sync());
+      }
+      this.#synced = this.#head.rows;
     }).catch((error: NodeJS.ErrnoException) => {
       throw error.syscall === 'open' ? this.#unwritten(error) : error;
     });
@@ -59,14 +83,15 @@ export class FileLog implements RowLog {
     }
   }
 
-  async #write(file: FileHandle, end: number, lines: readonly string[]): Promise<void> {
-    const bytes = Buffer.from(lines.join('\n'));
-    if (end + bytes.length >= MAX_FILE_BYTES) {
+  async #write(file: FileHandle, lines: readonly string[]): Promise<void> {
+    const end = this.#verified.length;
+    const bytes = Buffer.from(`${lines.join('\n')}\n`);
+    if (end + bytes.length > MAX_FILE_BYTES) {
       throw new InputError(`${this.where} would grow past 1 GiB, so nothing was written. Move it to PostgreSQL.`);
     }
     if ((await file.stat()).size > end) await file.truncate(end);
     try {
-      await file.appendFile(bytes);
+      await file.appendFile(bytes.subarray(0, -1));
       // The last line end makes the write count. It waits until the rest is on disk, so that no gateway has taken a
       // row that a failure then takes back.
       await file.sync();
@@ -76,6 +101,9 @@ export class FileLog implements RowLog {
       throw this.#unwritten(error as Error);
     }
     await file.sync();
+    this.#whole = await file.stat();
+    this.#verified.add(bytes);
+    this.#head = headAfterLines(lines, this.#head);
   }
 
   #unwritten({ message }: Error): InputError {
@@ -83,35 +111,6 @@ export class FileLog implements RowLog {
   }
 }
 
-export const MAX_FILE_BYTES = 2 ** 30;
-export const CHUNK_BYTES = 2 ** 20;
-
-export interface FileLines extends StoredLines {
-  /** For each line, the offset just past its line end. */
-  readonly ends: readonly number[];
-}
-
 export function bindingsPath(settings: Settings): string {
   return join(settings.state, 'bindings.jsonl');
-}
-
-/** The bytes of an open store, from `start` to its end. */
-export async function readFrom(file: FileHandle, start: number, path: string): Promise<Buffer> {
-  const { size } = await file.stat();
-  if (size > MAX_FILE_BYTES) throw new StoreDamage(path, 'it is larger than 1 GiB, the most that rowfence reads');
-  return Buffer.concat(await file.createReadStream({ start, highWaterMark: CHUNK_BYTES, autoClose: false }).toArray());
-}
-
-/** Splits a store into lines. CRLF, a byte-order mark and blank lines, as editors and git leave them, change nothing. */
-export function splitLines(bytes: Buffer, path: string): FileLines {
-  const lines: string[] = [];
-  const ends: number[] = [];
-  for (const { line, end } of linesOf(bytes)) {
-    lines.push(line);
-    ends.push(end);
-  }
-  const rest = bytes.toString('utf8', bytes.lastIndexOf(LINE_FEED) + 1).trim();
-  // Taken for one torn line, all of these rows would be dropped by the next writer.
-  if (rest.includes('\r')) throw new StoreDamage(path, 'its lines end in CR alone; convert them to LF');
-  return { lines, ends, torn: rest !== '' };
 }

@@ -1,14 +1,12 @@
-import { createHash, type Hash } from 'node:crypto';
 import { type Stats, statSync } from 'node:fs';
-import type { FileHandle } from 'node:fs/promises';
 import type { NamedKey } from '../../config/keys.ts';
 import type { Grants } from '../../core/access/principal.ts';
 import type { Denial } from '../../core/denial.ts';
 import { withFile } from '../files.ts';
 import { sharedRun } from '../waiting.ts';
 import { type BindingStore, failed, holds, SOUND, unusable, type Verdict } from './binding-store.ts';
-import { followChain, type Head, refollowChain, type Trust } from './chain.ts';
-import { CHUNK_BYTES, readFrom, splitLines } from './file-log.ts';
+import { type Head, refollowChain } from './chain.ts';
+import { isUnchanged, VerifiedBytes } from './file-reader.ts';
 import { GrantTable } from './grant-table.ts';
 
 /** File times move in ticks of up to 10 ms, so a second change this soon after a first may leave them as they are. */
@@ -21,7 +19,7 @@ export class FileStore implements BindingStore {
   readonly #sharedStat = sharedRun(async () => this.#stat());
   readonly #refresh = sharedRun(() => this.#look());
   /** The bytes that hold the rows in the table. */
-  #verified = { length: 0, digest: createHash('sha256').digest() };
+  readonly #verified = new VerifiedBytes();
   #last: { readonly stats: Stats | undefined; readonly verdict: Verdict } | undefined;
 
   constructor(
@@ -72,44 +70,9 @@ export class FileStore implements BindingStore {
 
   async #read(stats: Stats | undefined): Promise<void> {
     const trust = { where: this.path, keys: await this.trustedKeys() };
-    if (stats) await withFile(this.path, 'r', (file) => this.#catchUp(file, trust));
-    else await refollowChain([], this.#table.head, trust);
-  }
-
-  /** Parses only what is new, if what was verified is still there byte for byte; otherwise the whole file. */
-  async #catchUp(file: FileHandle, trust: Trust): Promise<void> {
     const { head } = this.#table;
-    const prefix = await hashPrefix(file, this.#verified.length);
-    const intact = prefix.copy().digest().equals(this.#verified.digest);
-    const start = intact ? this.#verified.length : 0;
-    const bytes = await readFrom(file, start, this.path);
-    const { lines, ends } = splitLines(bytes, this.path);
-    const rows = await (intact ? followChain : refollowChain)(lines, head, trust);
-
-    const finished = bytes.subarray(0, ends[(intact ? 0 : head.rows) + rows.length - 1] ?? 0);
-    const digest = (intact ? prefix : createHash('sha256')).update(finished).digest();
-    this.#verified = { length: start + finished.length, digest };
-    this.#table.add(rows);
+    if (!stats) await refollowChain([], head, trust);
+    else
+      await withFile(this.path, 'r', async (file) => this.#table.add(await this.#verified.follow(file, head, trust)));
   }
-}
-
-/** Whoever edits a file can put its `mtime` back, but not its `ctime`. */
-function isUnchanged(before: Stats | undefined, now: Stats | undefined): boolean {
-  if (!before || !now) return before === now;
-  return (
-    before.ctimeMs === now.ctimeMs &&
-    before.mtimeMs === now.mtimeMs &&
-    before.size === now.size &&
-    before.ino === now.ino
-  );
-}
-
-async function hashPrefix(file: FileHandle, length: number): Promise<Hash> {
-  const hash = createHash('sha256');
-  const chunk = Buffer.allocUnsafe(Math.min(length, CHUNK_BYTES));
-  for (let at = 0; at < length; at += CHUNK_BYTES) {
-    const { bytesRead } = await file.read(chunk, 0, Math.min(CHUNK_BYTES, length - at), at);
-    hash.update(chunk.subarray(0, bytesRead));
-  }
-  return hash;
 }

@@ -1,8 +1,7 @@
 import { RoleGrants } from '../../core/access/graph.ts';
-import { type Grant, parseGrant } from '../../core/access/names.ts';
 import type { Binding, Grants } from '../../core/access/principal.ts';
 import { type Head, headAfter, NO_ROWS } from './chain.ts';
-import { type Holder, holderKey, type Row } from './row.ts';
+import { type Change, grantsOf, type Holder, holderKey, type Row } from './row.ts';
 
 /** The grants in force after a chain of verified rows, kept up to date in place. */
 export class GrantTable implements Grants {
@@ -19,12 +18,14 @@ export class GrantTable implements Grants {
 
   /** Takes the rows that follow `head`. */
   add(rows: readonly Row[]): void {
-    if (rows.length === 0) return;
-    for (const row of rows) {
-      this.#remove(row);
-      if (row.action !== 'revoke') this.#put(row);
-    }
-    this.head = headAfter(rows);
+    for (const row of rows) this.take(row);
+    this.head = headAfter(rows, this.head);
+  }
+
+  /** Takes one change, which need not have been written. */
+  take(change: Change): void {
+    this.#remove(change);
+    if (change.action !== 'revoke') this.#put(change);
     this.version++;
   }
 
@@ -40,9 +41,9 @@ export class GrantTable implements Grants {
     return this;
   }
 
-  #put(row: Row): void {
+  #put(row: Change): void {
     const { kind, issuer, subject, tenant = subject } = row;
-    const grants = row.streams.map(parseGrant).filter((grant): grant is Grant => 'name' in grant);
+    const grants = grantsOf(row);
     if (kind === 'role-grant') this.roles.set(subject, grants);
     else this.#bindings.set(issuer, (this.#bindings.get(issuer) ?? new Map()).set(subject, { tenant, grants }));
     if (row.expires === undefined) return;

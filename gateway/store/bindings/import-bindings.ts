@@ -1,6 +1,6 @@
 import { InputError } from '../../config/input-error.ts';
 import type { Settings } from '../../config/settings.ts';
-import { followChain, headAfter, NO_ROWS } from './chain.ts';
+import { headAfter } from './chain.ts';
 import { withRowLog } from './open-store.ts';
 import { readChain, verifyStore } from './read-rows.ts';
 
@@ -21,8 +21,7 @@ export async function importBindings(settings: Settings): Promise<ImportedBindin
   let missing: readonly string[] = [];
   await withRowLog(settings, async (database) => {
     await database.create();
-    await database.append(async (found) => {
-      const held = await followChain(found, NO_ROWS, { where: database.where, keys: file.keys });
+    await database.append(file.keys, async (held) => {
       const differing = held.find(({ hash }, index) => index < rows.length && hash !== rows[index]?.hash);
       if (differing) {
         throw new InputError(
@@ -31,7 +30,7 @@ export async function importBindings(settings: Settings): Promise<ImportedBindin
         );
       }
       missing = lines.slice(held.length, rows.length);
-      return { after: held.length, lines: missing };
+      return missing;
     });
   });
   const { head } = await verifyStore(settings, headAfter(rows).hash || undefined);

@@ -32,8 +32,11 @@ export function createStore(settings: Settings): Promise<string[]> {
   return withRowLog(settings, (log) => log.create());
 }
 
-/** Runs `use` on the place where these settings keep their rows. */
-export async function withRowLog<T>(settings: Settings, use: (log: RowLog) => Promise<T>): Promise<T> {
-  const log = settings.store ? new PostgresLog(settings.store.url) : new FileLog(bindingsPath(settings));
-  return closing(log, use);
+/** The place where these settings keep their rows. */
+export function openRowLog(settings: Settings): RowLog {
+  return settings.store ? new PostgresLog(settings.store.url) : new FileLog(bindingsPath(settings));
+}
+
+export function withRowLog<T>(settings: Settings, use: (log: RowLog) => Promise<T>): Promise<T> {
+  return closing(openRowLog(settings), use);
 }

@@ -1,6 +1,8 @@
+import type { NamedKey } from '../../config/keys.ts';
 import { COMMAND_TIMEOUT_MS, type Database, type Queryable } from '../database/database.ts';
 import { migrate, openDatabase, type Schema } from '../database/schema.ts';
-import { StoreDamage } from './chain.ts';
+import { followChain, headAfter, headAfterLines, NO_ROWS, refollowChain, StoreDamage } from './chain.ts';
+import { hashLine, type Row } from './row.ts';
 import type { Addition, RowLog, StoredLines } from './row-log.ts';
 
 export const BINDINGS_TABLE = 'rowfence.bindings in PostgreSQL';
@@ -49,6 +51,9 @@ export async function selectLines(database: Queryable, after: number): Promise<s
 export class PostgresLog implements RowLog {
   readonly where = BINDINGS_TABLE;
   #database: Database | undefined;
+  #head = NO_ROWS;
+  /** Row 1's `xmin` when the chain was last followed. */
+  #edition: string | undefined;
 
   constructor(private readonly url: string) {}
 
@@ -60,25 +65,47 @@ export class PostgresLog implements RowLog {
     return { lines: await selectLines(await this.#open(), 0), torn: false };
   }
 
-  async append(decide: (lines: readonly string[]) => Promise<Addition>): Promise<void> {
-    await (await this.#open()).transaction(async (transaction) => {
+  async follow(keys: readonly NamedKey[]): Promise<Row[]> {
+    return (await this.#follow(await this.#open(), keys)).rows;
+  }
+
+  async append(keys: readonly NamedKey[], decide: Addition): Promise<void> {
+    const added = await (await this.#open()).transaction(async (transaction) => {
       // Unlike LOCK TABLE, this asks for no right beyond SELECT and INSERT.
       await transaction.query("SELECT pg_advisory_xact_lock(hashtext('rowfence.bindings'))");
-      const found = await selectLines(transaction, 0);
-      const { after, lines } = await decide(found);
-      if (lines.length === 0) return;
-      if (after < found.length) await transaction.query('DELETE FROM rowfence.bindings WHERE seq > $1', [after]);
+      const { rows, stored } = await this.#follow(transaction, keys);
+      const lines = await decide(rows);
+      const after = this.#head.rows;
+      if (lines.length > 0 && after < stored) {
+        await transaction.query('DELETE FROM rowfence.bindings WHERE seq > $1', [after]);
+      }
       for (let at = 0; at < lines.length; at += ROWS_PER_STATEMENT) {
         await transaction.query(
           'INSERT INTO rowfence.bindings SELECT $1 + n, line FROM unnest($2::text[]) WITH ORDINALITY AS new (line, n)',
           [after + at, lines.slice(at, at + ROWS_PER_STATEMENT)],
         );
       }
+      return lines;
     });
+    this.#head = headAfterLines(added, this.#head);
   }
 
   async close(): Promise<void> {
     await this.#database?.close();
+  }
+
+  /** Fetches only what is new, if the last row known is still there and no old row was touched; otherwise all. */
+  async #follow(database: Queryable, keys: readonly NamedKey[]): Promise<{ rows: Row[]; stored: number }> {
+    const head = this.#head;
+    const trust = { where: this.where, keys };
+    const [first] = await database.query<{ xmin: string }>('SELECT xmin::text FROM rowfence.bindings WHERE seq = 1');
+    const [known, ...news] = first && first.xmin === this.#edition ? await selectLines(database, head.rows - 1) : [];
+    const intact = known !== undefined && hashLine(known) === head.hash;
+    const lines = intact ? news : await selectLines(database, 0);
+    const rows = await (intact ? followChain : refollowChain)(lines, head, trust);
+    this.#head = headAfter(rows, head);
+    this.#edition = this.#head.rows > 0 ? first?.xmin : undefined;
+    return { rows, stored: (intact ? head.rows : 0) + lines.length };
   }
 
   async #open(): Promise<Database> {

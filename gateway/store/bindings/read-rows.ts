@@ -2,7 +2,7 @@ import { trustedKeys } from '../../config/keys.ts';
 import type { Settings } from '../../config/settings.ts';
 import { followChain, type Head, headAfter, NO_ROWS, requireSignature, StoreDamage, type Trust } from './chain.ts';
 import { withRowLog } from './open-store.ts';
-import { holderKey, type Row } from './row.ts';
+import { type Change, holderKey, type Row } from './row.ts';
 import type { StoredLines } from './row-log.ts';
 
 /** The stored lines, and the rows in them, verified as for serving. It throws an `InputError` if they cannot be. */
@@ -26,7 +26,7 @@ export function latestRows(rows: readonly Row[]): Map<string, Row> {
 }
 
 /** Whether a holder's latest row still grants at `now`. */
-export function isInForce(row: Row, now: number): boolean {
+export function isInForce(row: Change, now: number): boolean {
   return row.action !== 'revoke' && (row.expires === undefined || Date.parse(row.expires) > now);
 }
 

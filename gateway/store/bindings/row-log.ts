@@ -1,3 +1,6 @@
+import type { NamedKey } from '../../config/keys.ts';
+import type { Row } from './row.ts';
+
 /** The stored lines, unverified and in order. */
 export interface StoredLines {
   readonly lines: readonly string[];
@@ -5,20 +8,22 @@ export interface StoredLines {
   readonly torn: boolean;
 }
 
-/** What a writer does with the lines it found: how many are finished rows, and which to add after those. */
-export interface Addition {
-  readonly after: number;
-  readonly lines: readonly string[];
-}
+/** Given the verified rows that the log had not handed out before, the lines to add after them. */
+export type Addition = (rows: readonly Row[]) => Promise<readonly string[]>;
 
-/** The place where rows are kept, as commands use it. It knows nothing of what a row means. */
+/**
+ * The place where rows are kept, as writers use it. It remembers how far it has followed the chain, so a writer that
+ * stays open reads only what others have added. Its calls must not overlap.
+ */
 export interface RowLog {
   /** Names the place in messages. It holds no password. */
   readonly where: string;
   /** Creates what is missing, and describes what it made. */
   create(): Promise<string[]>;
   read(): Promise<StoredLines>;
-  /** Calls `decide` while no other writer runs, then makes all of its lines durable, or none. */
-  append(decide: (lines: readonly string[]) => Promise<Addition>): Promise<void>;
+  /** The verified rows that it has neither handed out nor appended before. It waits for no writer. */
+  follow(keys: readonly NamedKey[]): Promise<Row[]>;
+  /** Follows the chain and calls `decide` while no other writer runs, then makes all of its lines durable, or none. */
+  append(keys: readonly NamedKey[], decide: Addition): Promise<void>;
   close(): Promise<void>;
 }

@@ -1,8 +1,8 @@
-import { hash } from 'node:crypto';
-import { base64url, errors, FlattenedSign, flattenedVerify } from 'jose';
+import { hash, sign } from 'node:crypto';
+import { base64url, errors, flattenedVerify } from 'jose';
 import { z } from 'zod';
 import type { NamedKey } from '../../config/keys.ts';
-import { parseGrant } from '../../core/access/names.ts';
+import { type Grant, parseGrant } from '../../core/access/names.ts';
 
 const FORMAT_VERSION = 1;
 const JWS_HEADER = { alg: 'EdDSA' };
@@ -52,6 +52,21 @@ export function revocation({ kind, issuer, subject }: Holder): Change {
   return { action: 'revoke', kind, issuer, subject, streams: [] };
 }
 
+/** Whether writing `change` after `row` would leave its holder as it is. */
+export function grantsTheSame(row: Change, change: Change): boolean {
+  return (
+    row.action === change.action &&
+    row.tenant === change.tenant &&
+    row.expires === change.expires &&
+    row.redirect_uri === change.redirect_uri &&
+    row.streams.join() === change.streams.join()
+  );
+}
+
+export function grantsOf({ streams }: { readonly streams: readonly string[] }): Grant[] {
+  return streams.map(parseGrant).filter((grant) => 'name' in grant);
+}
+
 export function hashLine(line: string): string {
   return hash('sha256', line);
 }
@@ -75,16 +90,35 @@ export function parseRow(line: string): Row | { readonly problem: string } {
 }
 
 /** Writes a row's line: its JSON, with a signature over exactly that text added as the last member. */
-export async function signRow(
+export function signRow(
   change: Change,
   { seq, at, actor, more, prev }: Pick<Row, 'seq' | 'at' | 'actor' | 'more' | 'prev'>,
   { kid, key }: NamedKey,
-): Promise<string> {
+): { line: string; row: Row } {
   const { action, kind, issuer, subject, tenant, streams, expires, redirect_uri } = change;
-  const about = { action, kind, issuer, subject, tenant, streams, expires, redirect_uri };
-  const body = JSON.stringify({ v: FORMAT_VERSION, seq, at, actor, ...about, more, prev, kid });
-  const { signature } = await new FlattenedSign(Buffer.from(body)).setProtectedHeader(JWS_HEADER).sign(key);
-  return `${body.slice(0, -1)},"sig":"${signature}"}`;
+  const signed = {
+    v: FORMAT_VERSION,
+    seq,
+    at,
+    actor,
+    action,
+    kind,
+    issuer,
+    subject,
+    tenant,
+    streams,
+    expires,
+    redirect_uri,
+    more,
+    prev,
+    kid,
+  } as const;
+  const body = JSON.stringify(signed);
+  // RFC 7515 §5.1. Through WebCrypto, each signature would also pay for a trip to another thread.
+  const input = `${ENCODED_JWS_HEADER}.${Buffer.from(body).toString('base64url')}`;
+  const sig = sign(null, Buffer.from(input), key).toString('base64url');
+  const line = `${body.slice(0, -1)},"sig":"${sig}"}`;
+  return { line, row: Object.assign(signed, { sig, hash: hashLine(line) }) };
 }
 
 /** Whether `key` made the signature of a line that {@link parseRow} has read as `row`. */

@@ -19,7 +19,7 @@ test('whatever becomes of its file, a running store denies or serves a whole wri
   let head = NO_ROWS;
   for (const count of WRITES) {
     const changes = Array.from({ length: count }, (_, at) => binding('acme', `row${head.rows + at + 1}`));
-    const lines = await extendChain(head, changes, 'test', key);
+    const { lines } = await extendChain(head, changes, 'test', key);
     files.set(head.rows + count, Buffer.concat([files.get(head.rows), Buffer.from(`${lines.join('\n')}\n`)]));
     head = { rows: head.rows + count, hash: hashLine(lines.at(-1)) };
   }

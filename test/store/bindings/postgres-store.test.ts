@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { writeRows } from '../../../gateway/store/bindings/enrolment.ts';
 import { importBindings } from '../../../gateway/store/bindings/import-bindings.ts';
 import { readRows } from '../../../gateway/store/bindings/read-rows.ts';
+import { writeRows } from '../../../gateway/store/bindings/writer.ts';
 import { Database } from '../../../gateway/store/database/database.ts';
 import { addThreeRows, binding, onPostgres, streamsOf } from './stores.ts';
 

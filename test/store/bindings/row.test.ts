@@ -2,7 +2,7 @@ import { generateKeyPairSync, verify } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { extendChain, followChain, headAfter, NO_ROWS, StoreDamage } from '../../../gateway/store/bindings/chain.ts';
-import { splitLines } from '../../../gateway/store/bindings/file-log.ts';
+import { splitLines } from '../../../gateway/store/bindings/file-reader.ts';
 import { GrantTable } from '../../../gateway/store/bindings/grant-table.ts';
 import { parseRow } from '../../../gateway/store/bindings/row.ts';
 import { runs } from '../../support/fuzz.ts';
@@ -19,7 +19,10 @@ const fileOf = (lines) => Buffer.from(lines.map((line) => `${line}\n`).join(''))
 async function storeOf(writes) {
   let bytes = Buffer.alloc(0);
   for (const changes of writes) {
-    bytes = Buffer.concat([bytes, fileOf(await extendChain(headAfter(await read(bytes)), changes, 'me', signer))]);
+    bytes = Buffer.concat([
+      bytes,
+      fileOf((await extendChain(headAfter(await read(bytes)), changes, 'me', signer)).lines),
+    ]);
   }
   return bytes;
 }
@@ -68,7 +71,7 @@ test('a signed row with any value in any member is refused, or gives a table tha
   const value = fc.oneof(fc.jsonValue({ maxDepth: 1 }), fc.array(stream), time, fc.constantFrom('role-grant', 'clear'));
   await fc.assert(
     fc.asyncProperty(member, value, async (name, held) => {
-      const rows = await read(fileOf(await extendChain(NO_ROWS, [{ ...a, [name]: held }], 'me', signer))).catch(
+      const rows = await read(fileOf((await extendChain(NO_ROWS, [{ ...a, [name]: held }], 'me', signer)).lines)).catch(
         (error) => error,
       );
       if (rows instanceof StoreDamage) return;

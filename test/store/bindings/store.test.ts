@@ -1,10 +1,10 @@
 import { readdirSync, rmSync } from 'node:fs';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { createMissingKeys } from '../../../gateway/config/keys.ts';
-import { writeRows } from '../../../gateway/store/bindings/enrolment.ts';
 import { createStore } from '../../../gateway/store/bindings/open-store.ts';
 import { historyOf, readRows, rowsInForce, verifyStore } from '../../../gateway/store/bindings/read-rows.ts';
 import { hashLine, revocation } from '../../../gateway/store/bindings/row.ts';
+import { writeRows } from '../../../gateway/store/bindings/writer.ts';
 import { addThreeRows, binding, DAMAGE, onEachStore, ROLLBACKS, streamsOf } from './stores.ts';
 
 const role = (subject, ...streams) => ({ action: 'enroll', kind: 'role-grant', subject, streams });
@@ -124,7 +124,7 @@ onEachStore((create) => {
   test('writers take turns, and a reader among them sees whole writes only', async () => {
     const site = await create();
     const store = await site.open();
-    const next = (rows) => ['left', 'right'].map((subject) => binding(subject, `n${rows.length}=read`));
+    const next = ({ head }) => ['left', 'right'].map((subject) => binding(subject, `n${head.rows}=read`));
     let writing = true;
     const written = Promise.all(Array.from({ length: 12 }, () => writeRows(site.settings, 'test', next))).finally(
       () => {

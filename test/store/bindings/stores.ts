@@ -6,9 +6,9 @@ import { loadSettings } from '../../../gateway/config/settings-file.ts';
 import { formatGrant } from '../../../gateway/core/access/names.ts';
 import { Denial } from '../../../gateway/core/denial.ts';
 import { extendChain, NO_ROWS } from '../../../gateway/store/bindings/chain.ts';
-import { writeRows } from '../../../gateway/store/bindings/enrolment.ts';
 import { createStore, openBindingStore } from '../../../gateway/store/bindings/open-store.ts';
 import { hashLine } from '../../../gateway/store/bindings/row.ts';
+import { writeRows } from '../../../gateway/store/bindings/writer.ts';
 import { createLedger } from '../../../gateway/store/ledger/open-ledger.ts';
 import { NO_POSTGRES, Postgres, sql } from '../../support/postgres.ts';
 import { Site } from '../../support/site.ts';
@@ -74,7 +74,7 @@ export class StoreSite extends Site {
   /** `lines` and, after them, one write of `changes`, signed with the site's key or the one given. */
   async extended(lines, changes, key = undefined) {
     const head = lines.length === 0 ? NO_ROWS : { rows: lines.length, hash: hashLine(lines.at(-1)) };
-    return [...lines, ...(await extendChain(head, changes, 'test', key ?? (await signingKey(this.settings))))];
+    return [...lines, ...(await extendChain(head, changes, 'test', key ?? (await signingKey(this.settings)))).lines];
   }
 }
 
