@@ -51,9 +51,9 @@ export function overlapWarnings(after: Change, { grant, ungrant }: Amendment): s
   const lowered = grantsOf({ streams: grant }).filter(({ name, capability }) => heldAt(name) !== capability);
   const covered = [...ungrant.filter(heldAt), ...lowered.map(({ name }) => name)];
   const under = slice.intersect(new Slice(ungrant.map((name) => ({ name, capability: 'admin' })))).names('read');
-  const taken = new Set(ungrant);
+  const given = new Set([...ungrant, ...grantsOf({ streams: grant }).map(({ name }) => name)]);
   return [
     ...covered.map((name) => `${name} is still held at ${heldAt(name)}, through a wider name. ${advice}`),
-    ...under.filter((name) => !taken.has(name)).map((name) => `${name} is still held, by its own name. ${advice}`),
+    ...under.filter((name) => !given.has(name)).map((name) => `${name} is still held, by its own name. ${advice}`),
   ];
 }
