@@ -71,19 +71,32 @@ export interface CredentialSettings {
   /** In lower case. */
   readonly header: string;
   readonly template: string;
-  readonly source:
-    | { readonly file: string }
-    | {
-        readonly tokenUrl: string;
-        readonly clientId: string;
-        readonly clientSecret: string;
-        readonly audience: string;
-      };
+  readonly source: SecretFileSettings | TokenExchangeSettings;
+}
+
+export interface SecretFileSettings {
+  /** No name leads out of it. */
+  readonly folder: string;
+  /** A path within the folder, with `{name}` still to be filled in. */
+  readonly file: string;
+}
+
+export interface TokenExchangeSettings {
+  readonly tokenUrl: string;
+  readonly clientId: string;
+  readonly clientSecret: string;
+  readonly audience: string;
 }
 
 /** What a message calls the upstream. A command's arguments may hold secrets. */
 export function upstreamName(upstream: UpstreamSettings): string {
   return 'url' in upstream ? upstream.url : String(upstream.command[0]);
+}
+
+/** Whether each tenant gets a process that is told its name, or a credential of its own. */
+export function isolates(upstream: UpstreamSettings): boolean {
+  const texts = 'url' in upstream ? [] : [...upstream.command, ...Object.values(upstream.env)];
+  return upstream.credential !== undefined || texts.some((text) => /\{names?\}/.test(text));
 }
 
 /** The issuer that `local: true` stands for, in tokens and in bindings. */
