@@ -87,7 +87,8 @@ onEachStore((create, cluster) => {
     expect(await verifyStore(site.settings)).toMatchObject({ head: { rows: 4 }, unfinished: false });
   });
 
-  test.runIf(cluster)('it starts while the database is away, and comes back by itself', async () => {
+  if (!cluster) return;
+  test('it starts while the database is away, and comes back by itself', async () => {
     const site = await create(FILES);
     const early = await provision(site);
     await early.put('acme', ACME);
