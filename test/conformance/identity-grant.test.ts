@@ -132,3 +132,12 @@ test('each of several servers is asked, and a policy that cannot be read stops n
     expect.stringMatching(/sent to \/lost is not known.*lost\.yaml/),
   ]);
 });
+
+test('in front of a command, the warning is of what the process cannot be started for', async () => {
+  const write = { classes: ['cost'], needs: 'write' };
+  const policy = { tools: { named: write, blind: { ...write, rows: 'upstream' } } };
+  const site = await StoreSite.create({ settings: { upstream: { command: ['server', '{names}'] } }, policy });
+  expect((await json(site, 'enroll', 'acme', ['a=write', 'b'])).warnings).toEqual([
+    expect.stringMatching(/does not hold it at "write" \(b\).*slice-not-sendable: blind\. /),
+  ]);
+});

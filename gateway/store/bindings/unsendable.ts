@@ -20,15 +20,15 @@ export class SliceCheck {
     private readonly server: string | undefined,
   ) {
     const { policy } = rulebook;
-    const wayOf = ({ needs, slice }: Pick<Rule, 'needs' | 'slice'>) =>
-      JSON.stringify([needs, { ...slice, pattern: String(slice.pattern) }]);
+    const wayOf = ({ needs, rows, slice }: Pick<Rule, 'needs' | 'rows' | 'slice'>) =>
+      JSON.stringify([needs, rows, { ...slice, pattern: String(slice.pattern) }]);
     const ways = new Map<string, { claim: Claim; names: string[] }>();
     for (const rule of rulesOf(policy)) {
       const way = ways.get(wayOf(rule)) ?? { claim: { uses: [{ rule, waived: [] }], named: [] }, names: [] };
       way.names.push(rule.name);
       ways.set(wayOf(rule), way);
     }
-    const plain = wayOf({ needs: 'read', slice: policy.slice });
+    const plain = wayOf({ needs: 'read', rows: 'upstream', slice: policy.slice });
     const lists = ways.get(plain) ?? { claim: NO_CALL, names: [] };
     lists.names.push("MCP's own requests");
     this.#ways = [...ways.set(plain, lists).values()];
@@ -56,7 +56,7 @@ export class SliceCheck {
       return (
         `Its slice cannot be sent${to(this.server)}: ${why}. With no scope, these are denied as slice-not-sendable: ` +
         `${names.slice(0, MOST_NAMED).join(', ')}${more}. ` +
-        'Grant fewer or other names, or change the policy\'s "slice".'
+        'Grant fewer or other names, or change how the upstream takes them.'
       );
     });
   }
