@@ -2,6 +2,8 @@ import { dirname, resolve } from 'node:path';
 import type { z } from 'zod';
 import { listOf } from './fields.ts';
 import { InputError } from './input-error.ts';
+import { ledgerSettings } from './ledger-schema.ts';
+import { rateSettings } from './rate-schema.ts';
 import { resourceOf } from './servers-schema.ts';
 import {
   type Address,
@@ -39,7 +41,10 @@ export function loadSettings(file: string, environment: Environment = process.en
     origins: written.origins.map((origin) => new URL(origin).origin),
     forwardHeaders: written.forward_headers.map((name) => name.toLowerCase()),
     store: store && { url: store.url, maxStaleMs: store.max_stale_ms },
+    ledger: ledgerSettings(written.ledger),
     keys: { trusted: keys.trusted?.map(locate), seal: keys.seal },
+    rate: written.rate && rateSettings(written.rate),
+    tenantSeries: written.metrics.tenants || undefined,
     shutdownGraceMs: written.shutdown_grace_ms,
     limits: limitsOf(limits),
   };
