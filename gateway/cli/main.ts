@@ -12,6 +12,7 @@ const COMMANDS = [
   'console',
   'token',
   'identity',
+  'provision',
   'why',
   'ledger',
   'policy',

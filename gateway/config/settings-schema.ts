@@ -14,6 +14,7 @@ import {
   timeout,
 } from './fields.ts';
 import { ledger } from './ledger-schema.ts';
+import { provisionSchema, WITHHELD_SECRET } from './provision-schema.ts';
 import { rates } from './rate-schema.ts';
 import { checkServers, resource, servers } from './servers-schema.ts';
 import { type Address, LOCAL_ISSUER } from './settings.ts';
@@ -42,7 +43,7 @@ export function parseAddress(address: string): Address | undefined {
   return host && Number(port) <= 65535 ? { host, port: Number(port) } : undefined;
 }
 
-const address = checkedText((value) =>
+export const address = checkedText((value) =>
   parseAddress(value) ? undefined : 'write it as HOST:PORT, such as 127.0.0.1:8080 or "[::1]:8080"',
 );
 const bytes = z.int().min(1);
@@ -162,6 +163,7 @@ export const settingsSchema = z
         tenants: z.int().min(0).max(10_000).default(0).describe('How many tenants get their own series.'),
       })
       .prefault({}),
+    provision: provisionSchema(address, WITHHELD_SECRET).optional(),
     shutdown_grace_ms: milliseconds.default(25_000).describe('How long open requests get to finish at shutdown.'),
     limits: limits.prefault({}).describe('Sizes and times past which a request is refused.'),
   })

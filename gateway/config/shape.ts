@@ -24,6 +24,11 @@ export class Shape {
     return this.#choices.some((choice) => choice.contentMediaType === 'application/json');
   }
 
+  /** A value whose variables only another command reads. */
+  get isWithheld(): boolean {
+    return this.#choices.some((choice) => choice.writeOnly);
+  }
+
   /** The keys of a map that takes no others. */
   get knownKeys(): string[] | undefined {
     const maps = this.#choices.filter((choice) => choice.type === 'object');

@@ -4,7 +4,7 @@ import type { z } from 'zod';
 import { InputError } from './input-error.ts';
 import { describeIssue, type Path, problemsError, specificIssues } from './problems.ts';
 import { Shape } from './shape.ts';
-import { YamlTree } from './yaml-tree.ts';
+import { type Parse, YamlTree } from './yaml-tree.ts';
 import { type Environment, YamlValues } from './yaml-values.ts';
 
 const MOST_MEBIBYTES = 32;
@@ -29,11 +29,9 @@ export function openYamlFile<T>(
   file: string,
   schema: z.ZodType<T>,
   environment?: Environment,
-  ifMissing = 'Check the path, or create the file.',
+  ifMissing?: string,
 ): YamlFile<T> {
-  const bytes = readUtf8(file, ifMissing);
-  const tree = new YamlTree(file, new TextDecoder().decode(bytes).replace(/\r\n?/g, '\n'));
-  if (tree.root === null) throw new InputError(`${file}:1: the file is empty: write its content, or name another file`);
+  const { tree, bytes } = openYamlTree(file, ifMissing);
   const values = new YamlValues(tree, Shape.of(schema), environment);
   const result = schema.safeParse(values.value, { error: describeIssue });
   const unread = [...tree.problems, ...values.unresolved];
@@ -47,6 +45,13 @@ export function openYamlFile<T>(
     .filter(({ path }) => !reported.has(JSON.stringify(path)))
     .map(({ path, message }) => ({ line: values.lineOf(path), path, message }));
   throw problemsError(file, [...unread, ...invalid]);
+}
+
+export function openYamlTree(file: string, ifMissing = 'Check the path, or create the file.', parse?: Parse) {
+  const bytes = readUtf8(file, ifMissing);
+  const tree = new YamlTree(file, new TextDecoder().decode(bytes).replace(/\r\n?/g, '\n'), parse);
+  if (tree.root === null) throw new InputError(`${file}:1: the file is empty: write its content, or name another file`);
+  return { tree, bytes };
 }
 
 function readUtf8(file: string, ifMissing: string): Buffer {

@@ -1,5 +1,7 @@
 import {
   type Alias,
+  type Document,
+  type DocumentOptions,
   isAlias,
   isMap,
   isScalar,
@@ -7,6 +9,8 @@ import {
   LineCounter,
   type Node,
   parseDocument,
+  type SchemaOptions,
+  type ParseOptions as SyntaxOptions,
   visit,
   type YAMLMap,
 } from 'yaml';
@@ -24,22 +28,29 @@ export interface Member {
   readonly value: unknown;
 }
 
+export type ParseOptions = SyntaxOptions & DocumentOptions & SchemaOptions & { readonly lineCounter: LineCounter };
+/** Gives a file as one document, or as several pieces of one. */
+export type Parse = (text: string, options: ParseOptions) => Iterator<Document>;
+
 /** A parsed YAML file, whose aliases and merge keys are followed within a budget, and whose keys stay as typed. */
 export class YamlTree {
-  readonly root: unknown;
+  root: unknown;
   /** What is wrong, among the things that do not stop the reading. */
   readonly problems: Problem[] = [];
   readonly #lines = new LineCounter();
-  readonly #targets = new Map<Alias, Node>();
+  readonly #targets = new WeakMap<Alias, Node>();
+  readonly #anchors = new Map<string, Node>();
+  readonly #pieces: Iterator<Document>;
   readonly #mostExpansion: number;
   #expansion = 0;
 
   constructor(
     private readonly file: string,
-    text: string,
+    private readonly text: string,
+    parse: Parse = (whole, options) => [parseDocument(whole, options)].values(),
   ) {
     this.#mostExpansion = FREE_EXPANSION + EXPANSION_PER_CHARACTER * text.length;
-    const document = parseDocument(text, {
+    this.#pieces = parse(text, {
       lineCounter: this.#lines,
       prettyErrors: false,
       schema: 'core',
@@ -47,6 +58,14 @@ export class YamlTree {
       // The parser compares keys by value, which takes `007` for `7`, and in quadratic time.
       uniqueKeys: false,
     });
+    this.advance();
+  }
+
+  /** Makes the next piece of the file the `root`, if there is one. */
+  advance(): boolean {
+    const [file, text, anchors] = [this.file, this.text, this.#anchors];
+    const document: Document | undefined = this.#pieces.next().value;
+    if (!document) return false;
     const faults = [...document.errors, ...document.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED')];
     // One slip throws the parser off for the rest of the file, so only the first fault is worth reading.
     const [first] = faults.sort((a, b) => a.pos[0] - b.pos[0]);
@@ -55,7 +74,6 @@ export class YamlTree {
       throw problemsError(file, [{ line, path: [], message: syntaxAdvice(first.code, text.split('\n')[line - 1]) }]);
     }
     this.root = document.contents;
-    const anchors = new Map<string, Node>();
     visit(document, {
       Node: (_key, node, ancestors) => {
         if (!isAlias(node)) {
@@ -67,6 +85,7 @@ export class YamlTree {
         this.#targets.set(node, target);
       },
     });
+    return true;
   }
 
   lineOf(node: unknown): number {

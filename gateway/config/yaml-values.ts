@@ -74,7 +74,7 @@ export class YamlValues {
       const fits = shape.takes(value === null ? 'null' : typeof value) && String(value) === source;
       return fits || !shape.takes('string') ? value : source;
     }
-    const text = this.#substitute(value, node, path);
+    const text = shape.isWithheld ? value : this.#substitute(value, node, path);
     if (text === value || shape.takes('string')) return text;
     if (shape.takes('number') && JSON_NUMBER.test(text)) return Number(text);
     return shape.takes('boolean') && /^(?:true|false)$/.test(text) ? text === 'true' : text;

@@ -43,7 +43,7 @@ export function deadlines(graceMs: number): Record<'calls' | 'cuts' | 'ledger' |
 }
 
 /** Closes a service and then the logs, and ends the process within the grace period whatever they do. */
-export async function shutDown(service: Service, logs: Logs, graceMs: number): Promise<never> {
+export async function shutDown(service: Pick<Service, 'close'>, logs: Logs, graceMs: number): Promise<never> {
   const by = deadlines(graceMs);
   const logsAreLate = sleep(by.logs);
   await Promise.race([service.close(), sleep(by.ledger)]);

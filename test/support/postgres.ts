@@ -39,9 +39,10 @@ export class Postgres {
   port;
   child;
   exited;
+  fsync;
 
-  static async create() {
-    const cluster = new Postgres();
+  static async create({ fsync = 'off' } = {}) {
+    const cluster = Object.assign(new Postgres(), { fsync });
     const user = serverUser();
     if (user.uid !== undefined) chownSync(cluster.dir, user.uid, user.gid);
     const flags = ['-D', cluster.dir, '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--no-locale', '--no-sync'];
@@ -68,7 +69,7 @@ export class Postgres {
   async start() {
     const flags = ['-D', this.dir, '-h', '127.0.0.1', '-p', String(this.port), '-k', ''];
     // The machine does not crash in a test, so what the server has handed to the kernel is safe.
-    flags.push('-c', 'fsync=off');
+    flags.push('-c', `fsync=${this.fsync}`);
     const child = spawn(join(BIN, 'postgres'), flags, { ...serverUser(), cwd: this.dir, stdio: 'pipe' });
     let log = '';
     child.stderr.on('data', (chunk) => {

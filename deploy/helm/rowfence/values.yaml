@@ -71,3 +71,21 @@ networkPolicy:
 podMonitor:
   enabled: false
   labels: {}
+
+# "rowfence provision", in pods of its own. It runs once it has a key.
+provision:
+  # By name: { signup: { within: [customers/] } }.
+  keys: {}
+  # An existing Secret with "signing-key", "database-url" (the operator's role), and "key-NAME" for each key.
+  secretName: ""
+  # An existing Secret of type kubernetes.io/tls. Without one, it speaks plain HTTP.
+  tlsSecretName: ""
+  # NetworkPolicy peers that may call it. An empty list admits nobody.
+  clients: []
+  replicas: 1
+  resources:
+    requests: { cpu: 100m, memory: 192Mi }
+    limits: { memory: 1Gi }
+  # For ${NAME} in settings.resource and settings.issuers.
+  env: []
+  podSpec: {}

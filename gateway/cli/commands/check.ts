@@ -7,6 +7,7 @@ import { fileProblems } from '../../proxy/transport/unready.ts';
 import { Gateway } from '../../serve/gateway.ts';
 import { Logs } from '../../serve/logs.ts';
 import { problemText } from '../../serve/service.ts';
+import { printWarnings, storeWarnings } from '../identity/warnings.ts';
 import { configOption, jsonOption, withExample } from '../options.ts';
 import { printable, printJson } from '../output.ts';
 
@@ -22,7 +23,8 @@ export function register(program: Command): void {
 }
 
 async function check({ config, json }: { config: string; json?: true }): Promise<void> {
-  const gateway = await Gateway.open(loadSettings(config), new Logs());
+  const settings = loadSettings(config);
+  const gateway = await Gateway.open(settings, new Logs());
   // A policy's own message follows, with its lines as they are.
   const problems = (await gateway.problems())
     .filter(({ part }) => part !== 'policy')
@@ -41,7 +43,9 @@ async function check({ config, json }: { config: string; json?: true }): Promise
     const { hash, tools } = (policy.rulebook as Rulebook).policy;
     return { path, policy: hash, tools: tools.size };
   });
-  if (json) return printJson({ ok: true, ...(found[0]?.path ? { servers: found } : found[0]), rows });
+  const warnings = await storeWarnings(settings);
+  if (json) return printJson({ ok: true, ...(found[0]?.path ? { servers: found } : found[0]), rows, warnings });
+  printWarnings(warnings);
   for (const { path, policy, tools } of found) {
     console.log(
       `ok: ${path ? `${path}: ` : ''}policy ${policy.slice(0, 12)}, tools: ${tools}, rows in the store: ${rows}`,
