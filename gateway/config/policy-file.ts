@@ -11,6 +11,7 @@ import {
 import { compileRoute, type Route } from '../core/policy/route.ts';
 import { Rulebook } from '../core/policy/rulebook.ts';
 import { compileUriTemplate, type UriTemplate } from '../core/policy/uri-template.ts';
+import { atOnce, mapped, type Work } from '../core/work.ts';
 import type { LookupFile } from './fence-schema.ts';
 import { listOf } from './fields.ts';
 import { InputError, printable } from './input-error.ts';
@@ -67,10 +68,17 @@ function needsHttp(policy: Policy): string | undefined {
 }
 
 /** Applies every default. The validator has already compiled each route and template once, so none fails here. */
-export function compilePolicy({ data: written, bytes }: Omit<YamlFile<PolicyFile>, 'lineOf'>): Policy {
+export function compilePolicy(file: Omit<YamlFile<PolicyFile>, 'lineOf'>): Policy {
+  return atOnce(compiling(file));
+}
+
+/** The same in steps, for a gateway that is serving meanwhile. */
+export function* compiling({ data: written, bytes }: Omit<YamlFile<PolicyFile>, 'lineOf'>): Work<Policy> {
   const compileAll = (kind: Rule['kind'], section: Record<string, RuleFile>) =>
-    new Map(Object.entries(section).map(([name, rule]) => [name, compileRule(kind, name, rule, written)]));
-  const tools = compileAll('tool', written.tools);
+    mapped(Object.entries(section), ([name, rule]) => [name, compileRule(kind, name, rule, written)] as const);
+  const tools = new Map(yield* compileAll('tool', written.tools));
+  const routesOf = (rule: Rule) =>
+    (written.tools[rule.name]?.routes ?? []).map((text) => ({ route: compileRoute(text) as Route, rule }));
   return {
     hash: createHash('sha256').update(bytes).digest('hex'),
     classes: written.classes,
@@ -83,15 +91,16 @@ export function compilePolicy({ data: written, bytes }: Omit<YamlFile<PolicyFile
     floorMs: written.denial.floor_ms,
     framing: written.denial.framing,
     tools,
-    prompts: compileAll('prompt', written.prompts),
-    resources: [...compileAll('resource', written.resources).values()].map((rule) => ({
-      template: compileUriTemplate(rule.name) as UriTemplate,
+    prompts: new Map(yield* compileAll('prompt', written.prompts)),
+    resources: yield* mapped(yield* compileAll('resource', written.resources), ([name, rule]) => ({
+      template: compileUriTemplate(name) as UriTemplate,
       rule,
     })),
-    routes: [...tools.values()].flatMap((rule) =>
-      (written.tools[rule.name]?.routes ?? []).map((text) => ({ route: compileRoute(text) as Route, rule })),
-    ),
-    passthrough: written.passthrough.map((entry) => ({ ...entry, route: compileRoute(entry.route) as Route })),
+    routes: (yield* mapped(tools.values(), routesOf)).flat(),
+    passthrough: yield* mapped(written.passthrough, (entry) => ({
+      ...entry,
+      route: compileRoute(entry.route) as Route,
+    })),
   };
 }
 

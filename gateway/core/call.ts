@@ -4,6 +4,7 @@ import type { Json } from './json.ts';
 import type { Next } from './lookup.ts';
 import type { ClientMessage } from './mcp/message.ts';
 import type { Rule } from './policy/policy.ts';
+import type { Work } from './work.ts';
 
 /** What a request asks for, as far as a denial, the log and the metrics need it. */
 export interface Asked {
@@ -24,7 +25,7 @@ export interface Asked {
 /** A request, read in the one way that the upstream can read it. */
 export interface Call extends Asked {
   /** Gives a look-up to make first, leave to ask the upstream, or the gateway's own answer. Otherwise it throws a denial or a rejection. */
-  authorize(principal: Principal | Denial): Next;
+  authorize(principal: Principal | Denial): Next | Work<Next>;
 }
 
 export function askedFor(name: string, targets: readonly { readonly rule: Rule }[]): Asked {
@@ -38,7 +39,7 @@ export function askedFor(name: string, targets: readonly { readonly rule: Rule }
 }
 
 /** A request that `read` refuses is a call too, so that its refusal has the name and the id that are known by then. */
-export function callOf(known: Asked, read: () => Asked & { decide(principal: Principal): Next }): Call {
+export function callOf(known: Asked, read: () => Asked & { decide(principal: Principal): Next | Work<Next> }): Call {
   try {
     const reading = read();
     const { tool, ruleName, floorMs, targets } = reading.tool === undefined ? known : reading;

@@ -19,12 +19,13 @@ import type { Rulebook } from './policy/rulebook.ts';
 import { type Decision, NO_CALL } from './request/authorize.ts';
 import { argumentsFor, isAskable, MAX_LOOKUPS, pathFor, type Question, tooMany } from './request/owner.ts';
 import type { Verdict } from './verdict.ts';
+import { type Pause, STEP_LENGTH } from './work.ts';
 
 /** A look-up that must come before a call. None of its answer reaches the caller. */
 export interface OwnerCheck {
   readonly lookup: Permit;
   /** Gives what comes next, or throws the denial. `now` consults the store anew. */
-  judge(answer: Answer, now: () => Promise<Principal | Denial>): Promise<Next>;
+  judge(answer: Answer, now: () => Promise<Principal | Denial>, pause: Pause): Promise<Next>;
 }
 
 export type Next = OwnerCheck | Permit | Verdict;
@@ -70,10 +71,10 @@ export function afterLookups(
 
   return {
     lookup: permit,
-    async judge(answer, now) {
+    async judge(answer, now, pause) {
       // The client starts a new session only if it is told so.
       if (answer.status === 404 && request.headers['mcp-session-id']) throw new Denial('bad-session');
-      const found = await foundIn(answer, lookup, id, inspectionOf(rulebook, principal, NO_CALL, 'body'));
+      const found = await foundIn(answer, lookup, id, inspectionOf(rulebook, principal, NO_CALL, 'body', pause));
       if (typeof found === 'string') throw notHeld({ reason: `the look-up ${found}` });
       const { slice } = confirm(permit, await now());
       const { next, like } = lookup;
@@ -126,7 +127,7 @@ async function foundIn(
       if (media !== 'json' && media !== 'json-lines') return 'did not answer with JSON';
       return valuesAt(Buffer.concat((await read(body)).chunks).toString(), at);
     }
-    for await (const source of media === 'events' ? messagesIn(body) : [body]) {
+    for await (const source of media === 'events' ? messagesIn(body, inspection.pause) : [body]) {
       const message = await read(source);
       if (message.locate('method') && !message.locate('id')) continue;
       const result = message.member('id')?.string === id ? message.member('result') : undefined;
@@ -144,9 +145,12 @@ async function foundIn(
 }
 
 /** The body is under the size limit and the budget already. */
-async function* messagesIn(body: Answer['body']): AsyncIterable<readonly Buffer[]> {
+async function* messagesIn(body: Answer['body'], pause: Pause): AsyncIterable<readonly Buffer[]> {
   const splitter = new EventSplitter(Number.POSITIVE_INFINITY, { hold() {} });
   for await (const chunk of body) {
-    for (const { name = 'message', data } of splitter.feed(chunk)) if (name === 'message' && data?.length) yield data;
+    for (const event of splitter.steps(chunk)) {
+      if ((event?.name ?? 'message') === 'message' && event?.data?.length) yield event.data;
+      else if (chunk.length > STEP_LENGTH) await pause();
+    }
   }
 }

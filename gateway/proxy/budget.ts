@@ -1,42 +1,96 @@
 import { Denial, Rejection } from '../core/denial.ts';
+import { NO_PAUSE, STEP_LENGTH } from '../core/work.ts';
 
-/** One request's share of the budget. */
+export const NO_BYTES = new Rejection(503, 'Too many bytes are in flight for this caller. Try again shortly.');
+export const NO_FILES = new Rejection(
+  503,
+  'Too many calls and streams are open for this caller. Close some, or try again shortly.',
+);
+
+/** One body's part of the buffer budget. */
 export interface Lease {
-  /** Sets how many bytes it holds now. Throws a 503 if that is more than its holder may have. */
+  /** Sets how many bytes it holds now. Throws a 503 if there is no room, and its tenant holds the most. */
   hold(bytes: number): void;
 }
 
-/**
- * Bounds the bytes of all held bodies together. A holder may have no more than it leaves free, so one alone gets
- * half, and there is always something left for the next.
- */
-export class BufferBudget {
-  readonly #byHolder = new Map<string, number>();
+/** What one request holds of a budget. */
+export interface Claim {
+  holder: string;
+  amount: number;
+  /** Ends the request, to make room for a tenant who holds less. */
+  readonly evict?: (refusal: Rejection) => void;
+}
+
+interface Holding {
+  amount: number;
+  readonly claims: Set<Claim>;
+}
+
+/** Shares memory, or open files. A tenant may take all that is free. Past that, the one who holds the most is refused. */
+export class Budget {
+  readonly #holdings = new Map<string, Holding>();
   #held = 0;
 
-  constructor(private readonly limit: number) {}
+  constructor(
+    readonly limit: number,
+    private readonly refusal: Rejection,
+  ) {}
 
   get held(): number {
     return this.#held;
   }
 
+  /** For what belongs to no one request, and so cannot be ended to make room. */
   lease(holder: string): Lease {
-    let leased = 0;
-    return {
-      hold: (bytes) => {
-        const more = bytes - leased;
-        if (more === 0) return;
-        const share = (this.#byHolder.get(holder) ?? 0) + more;
-        if (more > 0 && share > this.limit - this.#held - more) {
-          throw new Rejection(503, 'Too many bytes are in flight for this caller. Try again shortly.');
-        }
-        if (share > 0) this.#byHolder.set(holder, share);
-        else this.#byHolder.delete(holder);
-        this.#held += more;
-        leased = bytes;
-      },
-    };
+    const claim = { holder, amount: 0 };
+    return { hold: (bytes) => this.set(claim, holder, bytes) };
   }
+
+  /** Changes a claim, or throws the refusal. */
+  set(claim: Claim, holder: string, amount: number): void {
+    if (holder !== claim.holder) this.#move(claim, holder);
+    const more = amount - claim.amount;
+    while (more > 0 && this.#held + more > this.limit) {
+      const most = largest(this.#holdings.values());
+      const own = (this.#holdings.get(holder)?.amount ?? 0) + more;
+      const evicted = most && most.amount > own ? largest([...most.claims].filter(({ evict }) => evict)) : undefined;
+      if (!evicted) throw this.refusal;
+      this.#put(evicted, 0);
+      evicted.evict?.(this.refusal);
+    }
+    this.#put(claim, amount);
+  }
+
+  #move(claim: Claim, holder: string): void {
+    const { amount } = claim;
+    this.#put(claim, 0);
+    claim.holder = holder;
+    this.#put(claim, amount);
+  }
+
+  #put(claim: Claim, amount: number): void {
+    const { holder } = claim;
+    const more = amount - claim.amount;
+    claim.amount = amount;
+    if (more === 0) return;
+    this.#held += more;
+    const holding = this.#holdings.get(holder);
+    if (!holding) {
+      this.#holdings.set(holder, { amount, claims: new Set([claim]) });
+      return;
+    }
+    holding.amount += more;
+    if (amount > 0) holding.claims.add(claim);
+    else holding.claims.delete(claim);
+    if (holding.claims.size === 0) this.#holdings.delete(holder);
+  }
+}
+
+/** Of equals, the latest. */
+function largest<T extends { readonly amount: number }>(all: Iterable<T>): T | undefined {
+  let found: T | undefined;
+  for (const each of all) if (each.amount >= (found?.amount ?? 0)) found = each;
+  return found;
 }
 
 /** An answer's body under the size limit and the budget. Once it has been read to its end, it can be read again. */
@@ -48,7 +102,8 @@ export class HeldBody implements AsyncIterable<Buffer> {
   constructor(
     source: AsyncIterable<Buffer>,
     private readonly limit: number,
-    private readonly lease: Lease,
+    readonly lease: Lease,
+    private readonly pause = NO_PAUSE,
   ) {
     this.#source = source[Symbol.asyncIterator]();
   }
@@ -72,6 +127,7 @@ export class HeldBody implements AsyncIterable<Buffer> {
     }
     this.lease.hold(this.#bytes);
     this.chunks.push(step.value);
-    return step;
+    const turn = this.#bytes > STEP_LENGTH && this.pause();
+    return turn ? turn.then(() => step) : step;
   };
 }

@@ -1,10 +1,11 @@
 import type { Principal } from '../core/access/principal.ts';
-import { Judge } from '../core/answer/judge.ts';
+import { type Answer, Judge } from '../core/answer/judge.ts';
 import type { Call } from '../core/call.ts';
 import type { Denial } from '../core/denial.ts';
 import type { Next, OwnerCheck } from '../core/lookup.ts';
 import { confirm, isPermit, type Permit } from '../core/permit.ts';
 import type { Verdict } from '../core/verdict.ts';
+import { paced } from '../core/work.ts';
 import type { Identity } from '../identity/principals.ts';
 import { HeldBody } from './budget.ts';
 import type { Recorded } from './denial/denier.ts';
@@ -21,6 +22,7 @@ import { abortSoon, relayBytes, relayEvents } from './streams.ts';
  */
 export async function exchange(parts: Parts, front: FrontEnd): Promise<Outcome> {
   const { transport, secrets, batch, denier, observer, limits } = parts;
+  const { lifetime } = front;
   let identity: Identity | undefined;
   let call: Call | undefined;
   let principal: Principal | Denial | undefined;
@@ -28,6 +30,7 @@ export async function exchange(parts: Parts, front: FrontEnd): Promise<Outcome> 
   let judge: Judge | undefined;
   let shadowed: Recorded | undefined;
   const account = () => accountOf(front, identity, call, principal);
+  const held = ({ body }: Answer) => new HeldBody(body, limits.responseBytes, lifetime.lease(), lifetime.pause);
 
   /** Only a tool in `shadow` has verdicts with violations. The first goes to the ledger before the answer leaves. */
   async function record(verdict: Verdict): Promise<Verdict> {
@@ -38,18 +41,15 @@ export async function exchange(parts: Parts, front: FrontEnd): Promise<Outcome> 
   }
 
   async function send(permit: Permit, caller: Identity): Promise<Sending> {
-    return front.lifetime.owns(transport.send(permit, secrets && (await secrets.for(permit, caller))));
+    return lifetime.owns(transport.send(permit, secrets && (await secrets.for(permit, caller))));
   }
 
   async function lookUp(check: OwnerCheck, caller: Identity): Promise<Next> {
     const sending = await send(check.lookup, caller);
     const answer = await sending.answer();
-    const lease = front.lifetime.lease(check.lookup.principal);
-    const next = await check.judge(
-      { ...answer, body: new HeldBody(answer.body, limits.responseBytes, lease) },
-      caller.principal,
-    );
-    lease.hold(0);
+    const body = held(answer);
+    const next = await check.judge({ ...answer, body }, caller.principal, lifetime.pause);
+    body.lease.hold(0);
     abortSoon(sending);
     return next;
   }
@@ -59,16 +59,17 @@ export async function exchange(parts: Parts, front: FrontEnd): Promise<Outcome> 
     const relay = { front, permit, identifyAgain, record, limits, expiresAt: caller.caller?.expiresAt ?? Infinity };
     let sending: Sending | undefined;
     try {
+      if (lifetime.hasWaited) await identifyAgain();
       sending = await send(permit, caller);
       // Whatever comes in parts is judged part by part, each for the caller as it is then, until the token expires.
       if (permit.passthrough) return await relayUnread(relay, sending);
       const answer = await sending.answer();
       await batch.join();
-      judge = new Judge(permit, answer);
+      judge = new Judge(permit, answer, lifetime.pause);
       if (judge.form === 'events') return await relayEvents(relay, judge, answer, sending);
       if (judge.form === 'bytes') return await relayBytes(relay, judge, answer, sending);
 
-      const body = new HeldBody(answer.body, limits.responseBytes, front.lifetime.lease(permit.principal));
+      const body = held(answer);
       // If the slice has shrunk by the last byte, the held bytes are judged anew. Even an error's status is an answer.
       for (let judgedFor = permit.principal; ; ) {
         const verdict = await judge
@@ -88,7 +89,8 @@ export async function exchange(parts: Parts, front: FrontEnd): Promise<Outcome> 
     call = await front.read(identity);
     principal = await identity.principal();
     admitted = await parts.limit?.(identity, principal, call, front.isMcp);
-    let decided = call.authorize(principal);
+    lifetime.belongsTo(principal);
+    let decided = await paced(call.authorize(principal), lifetime.pause);
     while ('lookup' in decided) decided = await lookUp(decided, identity);
     if (isPermit(decided)) await carry(decided, identity);
     else front.outlet.release(decided);

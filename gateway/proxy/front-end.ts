@@ -4,7 +4,8 @@ import type { Asked, Call } from '../core/call.ts';
 import { Denial } from '../core/denial.ts';
 import type { ReceivedHeaders } from '../core/headers.ts';
 import type { Rulebook } from '../core/policy/rulebook.ts';
-import type { Verdict } from '../core/verdict.ts';
+import type { EventVerdict, Verdict } from '../core/verdict.ts';
+import type { Work } from '../core/work.ts';
 import type { Identity } from '../identity/principals.ts';
 import type { LedgerEntry } from '../store/ledger/ledger.ts';
 import type { Recorded } from './denial/denier.ts';
@@ -30,6 +31,8 @@ export interface FrontEnd {
 /** The way back to the caller. It carries verdicts and nothing else. */
 export interface Outlet {
   readonly state: 'waiting' | 'events' | 'bytes' | 'done';
+  /** Does ahead, and in steps, whatever would make a large event's release long. */
+  prepare?(event: EventVerdict): Work<void>;
   release(verdict: Verdict): void;
   /** Pending while the caller is slow to read. */
   drained(): Promise<void> | undefined;

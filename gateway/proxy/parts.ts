@@ -13,11 +13,11 @@ import type { Permit } from '../core/permit.ts';
 import { openSecrets, type Secrets } from '../identity/secrets.ts';
 import type { Ledger } from '../store/ledger/ledger.ts';
 import { openLedger } from '../store/ledger/open-ledger.ts';
-import { Batch } from './batch.ts';
-import { BufferBudget } from './budget.ts';
 import { Denier, type Recorded } from './denial/denier.ts';
 import { Floor } from './denial/floor.ts';
+import { openFileLimits } from './open-files.ts';
 import type { Rates } from './rates.ts';
+import { type Resources, resources } from './resources.ts';
 import { openTransport } from './transport/open.ts';
 import type { TraceParent } from './transport/trace-parent.ts';
 
@@ -41,6 +41,8 @@ export interface Sending {
   readonly status: number | undefined;
   /** The connection, once the upstream has accepted a WebSocket. */
   readonly socket?: Duplex | undefined;
+  /** Told how many bytes of the answer wait to be read. */
+  onBacklog?: ((bytes: number) => void) | undefined;
   answer(): Promise<Answer>;
   /** Drops the rest of the answer. Whoever reads next has `reason` thrown. */
   abort(reason: unknown): void;
@@ -58,20 +60,19 @@ export interface Observer {
 }
 
 /** What every exchange shares, whoever the caller is and whichever front end it came through. */
-export interface Parts {
+export interface Parts extends Resources {
   readonly limits: Limits;
   readonly transport: Transport;
   readonly secrets: Secrets | undefined;
   /** Throws past a tenant's rate. The operator's commands have none. */
   readonly limit?: ReturnType<Rates['of']>;
   readonly denier: Denier;
-  readonly batch: Batch;
-  readonly budget: BufferBudget;
   readonly observer: Observer;
 }
 
 /** What all the servers behind one gateway share. */
-export interface Shared extends Pick<Parts, 'limits' | 'batch' | 'budget'> {
+export interface Shared extends Resources {
+  readonly limits: Limits;
   readonly ledger: Ledger;
   readonly floor: Floor;
   readonly report: Report;
@@ -87,15 +88,15 @@ export async function openShared(settings: Settings, report: Report): Promise<Sh
   const ledger = await openLedger(settings, report);
   const floor = await Floor.start();
   const close = async () => void (await Promise.all([ledger.close(), floor.close()]));
-  return { limits, ledger, floor, report, close, batch: new Batch(), budget: new BufferBudget(limits.bufferedBytes) };
+  return { limits, ledger, floor, report, close, ...resources(limits.bufferedBytes, openFileLimits().calls) };
 }
 
 /** The parts of one server. Whoever asks for them closes the transport. */
 export function serverParts(shared: Shared, settings: ServerSettings, observer = UNOBSERVED) {
-  const { limits, batch, budget, report } = shared;
+  const { limits, batch, turns, budget, files, report } = shared;
   const denier = denierOf(shared, settings, observer);
-  const transport = openTransport(settings, report, budget);
-  return { limits, batch, budget, observer, denier, transport, secrets: openSecrets(settings) } satisfies Parts;
+  const [transport, secrets] = [openTransport(settings, report, shared), openSecrets(settings)];
+  return { limits, batch, turns, budget, files, observer, denier, transport, secrets } satisfies Parts;
 }
 
 export function denierOf({ ledger, floor, report }: Shared, server: Server, observer: Observer): Denier {

@@ -22,6 +22,7 @@ export async function relayUnread(relay: Relay, sending: Sending): Promise<void>
   /** No byte crosses once the token has expired or the binding is gone. */
   async function* gate(source: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
     for await (const chunk of source) {
+      await lifetime.pauseAfter(chunk.length);
       await judgeAgain();
       sending.extend();
       yield chunk;

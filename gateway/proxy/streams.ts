@@ -5,6 +5,7 @@ import type { Answer, Judge } from '../core/answer/judge.ts';
 import { Denial } from '../core/denial.ts';
 import type { Permit } from '../core/permit.ts';
 import { type EventVerdict, joinEvents, type Verdict } from '../core/verdict.ts';
+import { paced, STEP_LENGTH } from '../core/work.ts';
 import type { FrontEnd } from './front-end.ts';
 import { STOPPED } from './lifetime.ts';
 import type { Sending } from './parts.ts';
@@ -71,6 +72,8 @@ export async function relayEvents(relay: Relay, judge: Judge, answer: Answer, se
       held = joinEvents(held, verdict);
       return;
     }
+    if (outlet.prepare && (verdict.body?.length ?? 0) > STEP_LENGTH)
+      await paced(outlet.prepare(verdict), lifetime.pause);
     await relay.record(verdict);
     open();
     outlet.release(verdict);
@@ -89,10 +92,16 @@ export async function relayEvents(relay: Relay, judge: Judge, answer: Answer, se
   }
 
   async function passAll(): Promise<void> {
-    const splitter = new EventSplitter(limits.responseBytes, lifetime.lease(permit.principal));
+    const splitter = new EventSplitter(limits.responseBytes, lifetime.lease());
+    let bytes = 0;
     let awaitsResponse = protocol.awaited !== undefined;
     for await (const chunk of answer.body) {
-      for (const event of splitter.feed(chunk)) await pass(event);
+      bytes += chunk.length;
+      for (const event of splitter.steps(chunk)) {
+        const turn = bytes > STEP_LENGTH && lifetime.pause();
+        if (turn) await turn;
+        if (event) await pass(event);
+      }
       splitter.released();
       if (!awaitsResponse || protocol.awaited) continue;
       if (stream === 'resumed') return;
@@ -128,8 +137,9 @@ export async function relayEvents(relay: Relay, judge: Judge, answer: Answer, se
 
 /** For a caller who holds every row nothing is held back, so no size limit applies. */
 export async function relayBytes(relay: Relay, judge: Judge, answer: Answer, sending: Sending): Promise<void> {
-  const { outlet } = relay.front;
+  const { outlet, lifetime } = relay.front;
   for await (const chunk of answer.body) {
+    await lifetime.pauseAfter(chunk.length);
     // A feed can go on for hours, and must not outlive the token or the binding.
     if (Date.now() >= relay.expiresAt && outlet.state !== 'waiting') throw STOPPED;
     const verdict = judge.chunk(await relay.identifyAgain(), chunk);

@@ -1,7 +1,8 @@
 import { createServer, type Server } from 'node:http';
+import { prometheusContentType } from 'prom-client';
+import { metricsPage } from './metrics-page.ts';
 import { readinessPage } from './readiness.ts';
 import type { Service } from './service.ts';
-import { combine } from './snapshots.ts';
 
 type Page = [status: number, body: string, type?: string];
 
@@ -17,9 +18,6 @@ export function createAdminServer(service: Service): Server {
 async function page(path: string | undefined, service: Service): Promise<Page> {
   if (path === '/healthz') return [200, 'ok\n'];
   if (path === '/readyz') return readinessPage(await service.problems());
-  if (path === '/metrics') {
-    const registry = combine(await service.metrics());
-    return [200, await registry.metrics(), registry.contentType];
-  }
+  if (path === '/metrics') return [200, await metricsPage(await service.metrics()), prometheusContentType];
   return [404, 'not found\n'];
 }

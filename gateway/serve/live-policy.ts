@@ -1,10 +1,18 @@
-import { readFileSync, statSync } from 'node:fs';
-import { loadRulebook } from '../config/policy-file.ts';
+import { once } from 'node:events';
+import { readFileSync, type Stats, statSync } from 'node:fs';
+import { setImmediate } from 'node:timers/promises';
+import { Worker } from 'node:worker_threads';
+import { InputError } from '../config/input-error.ts';
+import { compiling, loadRulebook, rulebookOf } from '../config/policy-file.ts';
 import type { ServerSettings } from '../config/settings.ts';
 import type { Policy } from '../core/policy/policy.ts';
 import type { Rulebook } from '../core/policy/rulebook.ts';
+import { atOnce, paced, type Work } from '../core/work.ts';
+import type { Reading } from './policy-thread.ts';
 
 const POLL_MS = 200;
+/** Up to this size a file is loaded in some milliseconds, far sooner than a thread starts. */
+const SMALL_FILE_BYTES = 16 * 1024;
 
 /** The policy in force. It follows its file; a bad file leaves the last good policy in place. */
 export class LivePolicy {
@@ -16,6 +24,9 @@ export class LivePolicy {
   #seen: string;
   /** The system failed the last read, for want of a file descriptor perhaps. That can pass with no change to the file. */
   #unread = false;
+  /** Counts loads, so that a slow one cannot undo a later one. */
+  #loads = 0;
+  #thread: Worker | undefined;
 
   constructor(
     private readonly settings: ServerSettings,
@@ -28,21 +39,61 @@ export class LivePolicy {
   }
 
   reload(): void {
-    this.onReload(this.#load());
+    void this.#thread?.terminate();
+    if ((this.#stat()?.size ?? 0) > SMALL_FILE_BYTES) void this.#reloadAside();
+    else this.onReload(this.#load());
+  }
+
+  #begin(): number {
+    this.#loaded = this.#signature();
+    this.#unread = false;
+    return ++this.#loads;
   }
 
   #load(): Policy | Error {
-    this.#loaded = this.#signature();
-    this.#unread = false;
+    this.#begin();
     try {
-      this.rulebook = loadRulebook(this.settings);
-      this.problem = undefined;
-      return this.rulebook.policy;
+      return this.#take(atOnce(loadRulebook(this.settings).prepared()));
     } catch (error) {
-      this.#unread = 'syscall' in (error as Error);
-      this.problem = error as Error;
-      return this.problem;
+      return this.#take(error as Error);
     }
+  }
+
+  /** Calls go on under the old policy until the new one is ready. */
+  async #reloadAside(): Promise<void> {
+    const load = this.#begin();
+    const reading = await this.#readInThread().catch(() => undefined);
+    // If the file was written to meanwhile, a part may have been read. The poll loads it once it stands still.
+    if (load !== this.#loads || this.#signature() !== this.#loaded) return;
+    // With no thread to be had, a stall is better than a policy that is out of date.
+    if (!reading) return this.onReload(this.#load());
+    const outcome = await paced(this.#build(reading), () => setImmediate()).catch((error: Error) => error);
+    if (load === this.#loads) this.onReload(this.#take(outcome));
+  }
+
+  async #readInThread(): Promise<Reading> {
+    const options = { workerData: this.settings.policy, execArgv: [] };
+    this.#thread = new Worker(new URL('./policy-thread.js', import.meta.url), options);
+    this.#thread.unref();
+    return (await once(this.#thread, 'message'))[0];
+  }
+
+  *#build(reading: Reading): Work<Rulebook> {
+    if ('problem' in reading) throw new InputError(reading.problem);
+    const policy = yield* compiling(reading);
+    yield;
+    return yield* rulebookOf(policy, this.settings).prepared();
+  }
+
+  #take(outcome: Rulebook | Error): Policy | Error {
+    if (outcome instanceof Error) {
+      this.#unread = 'syscall' in outcome;
+      this.problem = outcome;
+      return outcome;
+    }
+    this.rulebook = outcome;
+    this.problem = undefined;
+    return outcome.policy;
   }
 
   /** A file is read once it has stood still: the first half of a policy can be a valid, weaker one. */
@@ -62,11 +113,15 @@ export class LivePolicy {
   }
 
   #signature(): string {
+    const found = this.#stat();
+    return found ? `${found.ino} ${found.size} ${found.ctimeMs}` : 'unreadable';
+  }
+
+  #stat(): Stats | undefined {
     try {
-      const { ino, size, ctimeMs } = statSync(this.settings.policy);
-      return `${ino} ${size} ${ctimeMs}`;
+      return statSync(this.settings.policy);
     } catch {
-      return 'unreadable';
+      return undefined;
     }
   }
 }

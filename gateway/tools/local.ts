@@ -14,16 +14,16 @@ import { encodePairs } from '../core/request/arguments.ts';
 import type { Request } from '../core/request/request.ts';
 import { BODY_TYPES, routeCall } from '../core/request/route-call.ts';
 import type { Verdict } from '../core/verdict.ts';
+import { paced, type Work } from '../core/work.ts';
 import type { Identity } from '../identity/principals.ts';
 import { Seals } from '../identity/seals.ts';
 import type { Secrets } from '../identity/secrets.ts';
-import { Batch } from '../proxy/batch.ts';
-import { BufferBudget } from '../proxy/budget.ts';
 import { Denier } from '../proxy/denial/denier.ts';
 import { exchange } from '../proxy/exchange.ts';
 import type { FrontEnd, Outcome, Outlet } from '../proxy/front-end.ts';
 import { Lifetime } from '../proxy/lifetime.ts';
 import { type Parts, type Sending, type Transport, UNOBSERVED } from '../proxy/parts.ts';
+import { resources } from '../proxy/resources.ts';
 import { fillRoute } from './fill-route.ts';
 
 const NO_TOKEN_TO_EXCHANGE =
@@ -53,8 +53,7 @@ export function trialParts(transport: Transport, limits: Limits, secrets?: Secre
   const report = (_message: string, fields: object) => console.error(fields);
   const unrecorded = { ledger: { async append() {} }, floor: { async until() {} }, challenge: '', report };
   const denier = new Denier({ ...unrecorded, observer: UNOBSERVED });
-  const budget = new BufferBudget(Infinity);
-  return { limits, transport, secrets, denier, observer: UNOBSERVED, batch: new Batch(), budget };
+  return { limits, transport, secrets, denier, observer: UNOBSERVED, ...resources(Infinity, Infinity) };
 }
 
 /** The front end of the operator's commands. Their requests take the way that they would take in `serve`. */
@@ -86,9 +85,9 @@ export class LocalGateway {
     return this.run(read, listening, isMcp);
   }
 
-  async run(read: () => Call, listening: Listening, isMcp = false): Promise<Exchanged> {
+  async run(read: () => Call | Work<Call>, listening: Listening, isMcp = false): Promise<Exchanged> {
     const { onVerdict, drained = () => undefined, signal } = listening;
-    const lifetime = new Lifetime(this.parts.budget);
+    const lifetime = new Lifetime(this.parts);
     const stop = () => lifetime.stop();
     let status = 0;
     let violation: Denial | undefined;
@@ -110,7 +109,7 @@ export class LocalGateway {
     const front: FrontEnd = {
       ...{ rulebook: this.rulebook, headers: {}, isMcp, outlet, lifetime, readAt: process.hrtime.bigint() },
       identify: async () => this.#identity,
-      read: async () => read(),
+      read: async () => paced(read(), lifetime.pause),
     };
     let permit: Permit | undefined;
     let sending: Sending | undefined;

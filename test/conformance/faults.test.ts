@@ -183,8 +183,9 @@ describe('the caller leaves', () => {
     ['a compressed answer', GZIP, gzipSync('['.padEnd(1000)).subarray(0, -8)],
   ])('while %s is being checked: what was held is freed', async (_, headers, start) => {
     const { request, response } = await begin('GET', '/rows');
+    const before = await gateway.metric('rowfence_buffered_bytes');
     response.writeHead(200, { ...JSON_TYPE, ...headers }).write(start);
-    await until(async () => (await gateway.metric('rowfence_buffered_bytes')) === 1000);
+    await until(async () => (await gateway.metric('rowfence_buffered_bytes')) === before + 1000);
     request.destroy();
     await closeOf(response);
   });
@@ -287,10 +288,11 @@ describe('an event stream', () => {
     const held = rig.hold();
     const streaming = gateway.stream('GET', '/rows');
     const lines = (...all) => all.map((line) => line + end).join('');
+    const before = await held.then(() => gateway.metric('rowfence_buffered_bytes'));
     startEvents(await held).write(lines('data: 1', '') + lines(': ping', '').repeat(1000));
     const answer = await streaming;
     (await held).write(`${lines(': ping', '').repeat(1000)}data: 1234567`);
-    await until(async () => (await gateway.metric('rowfence_buffered_bytes')) === 7);
+    await until(async () => (await gateway.metric('rowfence_buffered_bytes')) === before + 7);
     (await held).end(lines('', ''));
     expect((await answer.ended).text).toBe('data: 1\n\ndata: 1234567\n\n');
   });

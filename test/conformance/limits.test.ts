@@ -17,14 +17,11 @@ const nested = (depth) => `${'{"a":'.repeat(depth)}1${'}'.repeat(depth)}`;
 const rig = useRig(
   threeTenants({
     policy: { passthrough: [{ route: 'GET /open', access: 'public' }] },
-    bindings: ['team-1', 'team-2'].map((subject) => ({ subject, tenant: 'team', streams: ['gamma'] })),
   }),
 );
 let gateway;
 
 beforeEach(() => () => gateway.settled());
-
-const buffered = (bytes) => until(async () => (await gateway.metric('rowfence_buffered_bytes')) === bytes);
 
 async function head(method, path, subject, more = '') {
   const { authorization } = await rig.bearer(subject);
@@ -74,56 +71,6 @@ describe('sizes', () => {
     expect((await gateway.send('POST', '/rows', { body: nested(9) })).status).toBe(400);
     rig.answers(nested(9));
     expect(await gateway.cause(await gateway.get('/rows'))).toBe('response-too-large');
-  });
-
-  /** Has the gateway hold the start of an answer, and gives a function that finishes it. */
-  async function holdAnswer(as, bytes) {
-    const held = rig.hold();
-    const calling = gateway.get('/rows', { as });
-    const response = await held;
-    response.writeHead(200, JSON_TYPE).write('['.padEnd(bytes));
-    return () => response.end(']') && calling;
-  }
-
-  test('buffered_bytes: one tenant gets half, then a 503, and another is still served', async () => {
-    const finish = await holdAnswer('team-1', 250 * KIB);
-    await buffered(250 * KIB);
-    rig.answers(ofSize(100 * KIB));
-    for (const as of ['team-1', 'team-2']) {
-      const { status, headers, text } = await gateway.get('/rows', { as });
-      expect([status, headers['retry-after'], JSON.parse(text).error.class]).toEqual([503, '1', 'unavailable']);
-    }
-    await buffered(250 * KIB);
-    expect((await gateway.get('/rows', { as: 'other' })).status).toBe(200);
-    expect((await finish()).status).toBe(200);
-    await buffered(0);
-    expect((await gateway.get('/rows', { as: 'team-2' })).status).toBe(200);
-  });
-
-  test('buffered_bytes: a second tenant gets half of what the first has left', async () => {
-    const finish = await holdAnswer('acme', 299 * KIB);
-    await buffered(299 * KIB);
-    rig.answers(ofSize(151 * KIB));
-    expect((await gateway.get('/rows', { as: 'other' })).status).toBe(503);
-    rig.answers(ofSize(150 * KIB));
-    expect((await gateway.get('/rows', { as: 'other' })).status).toBe(200);
-    await finish();
-  });
-
-  test.each([
-    ['the subjects of one tenant', 'team-1', 'team-2'],
-    ['all subjects with no binding', 'nobody', 'no-one'],
-  ])('buffered_bytes: request bodies count, and %s share', async (_, first, second) => {
-    const { socket } = gateway.raw();
-    socket.write((await head('POST', '/rows', first, `Content-Length: ${200 * KIB}\r\n`)) + ofSize(190 * KIB));
-    await buffered(190 * KIB);
-    const post = (as) =>
-      gateway.send('POST', '/rows', { as, body: ofSize(150 * KIB), headers: { connection: 'keep-alive' } });
-    expect((await post(second)).status).toBe(503);
-    expect(rig.upstream.received).toEqual([]);
-    await buffered(190 * KIB);
-    expect((await post('other')).status).toBe(200);
-    socket.destroy();
   });
 
   test.each([

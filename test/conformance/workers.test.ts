@@ -68,7 +68,7 @@ test('log lines stay whole, and each worker writes its own sound chain', async (
 });
 
 test('the buffer budget is divided among them', async () => {
-  rig.answers('{}'.padEnd(100_001));
+  rig.answers('{}'.padEnd(200_001));
   expect(await statuses('/rows', 2)).toEqual([503]);
   rig.answers({});
 });

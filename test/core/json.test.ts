@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parseDocument } from 'yaml';
 import { Json } from '../../gateway/core/json.ts';
+import { STEP_LENGTH } from '../../gateway/core/work.ts';
 import { runs } from '../support/fuzz.ts';
 
 const text = fc
@@ -19,20 +20,67 @@ function rebuild(json) {
   return json.isArray ? json.items.map(rebuild) : (json.string ?? JSON.parse(json.raw));
 }
 
+function agrees(given) {
+  const json = Json.parse(given, 512);
+  let expected;
+  try {
+    expected = JSON.parse(given);
+  } catch {
+    return 'problem' in json;
+  }
+  return 'problem' in json
+    ? json.problem.startsWith('repeats')
+    : JSON.stringify(rebuild(json)) === JSON.stringify(expected);
+}
+
 test('reads what JSON.parse reads, and refuses what it refuses', () => {
-  const agrees = (given) => {
-    const json = Json.parse(given, 512);
-    let expected;
-    try {
-      expected = JSON.parse(given);
-    } catch {
-      return 'problem' in json;
-    }
-    return 'problem' in json
-      ? json.problem.startsWith('repeats')
-      : JSON.stringify(rebuild(json)) === JSON.stringify(expected);
-  };
   fc.assert(fc.property(fc.oneof(text, mutated), agrees), runs(3000));
+});
+
+test('does the same for a long text, wherever it is cut into steps', () => {
+  const cutAt = (given, at) => ' '.repeat(STEP_LENGTH - (at % (given.length + 1))) + given;
+  const short = fc.oneof(text, mutated).filter((given) => given.length < STEP_LENGTH);
+  fc.assert(
+    fc.property(short, fc.nat(), (given, at) => agrees(cutAt(given, at))),
+    runs(3000),
+  );
+  const tricky = [
+    ...[
+      '[1,,2]',
+      '[,1]',
+      '[1,]',
+      '{"a":1,}',
+      '{,"a":1}',
+      '{"a",1}',
+      '{"a":1,2}',
+      '[1,"a":2]',
+      '1,2',
+      '[1,2}',
+      '[[1,2]',
+    ],
+    ...[
+      '["\\u12"]',
+      '["a\\',
+      '"a" "b"',
+      '{"a" "b":1}',
+      '{"a":"b":1}',
+      '["\\ud83d\\ude00\\\\\\"",{"":"x","y":[-1e3,{}]}]',
+    ],
+  ];
+  for (const given of tricky)
+    for (let at = 0; at <= given.length; at++) expect(agrees(cutAt(given, at)), given).toBe(true);
+});
+
+test('finds the members of long objects within long objects, and a key that is repeated steps apart', () => {
+  const wide = (value) =>
+    Object.fromEntries(Array.from({ length: 600 }, (_, n) => [`k${n}`, n === 300 ? value : { n }]));
+  const given = JSON.stringify(
+    wide({ list: [wide(1)], a: wide(wide(wide(wide('x')))), long: 'é"'.repeat(9000) }),
+    null,
+    1,
+  );
+  expect(rebuild(Json.parse(given, 512))).toEqual(JSON.parse(given));
+  expect(Json.parse(given.replace(/\}$/, ',"k0":1}'), 512)).toEqual({ problem: 'repeats the key "k0"' });
 });
 
 test('refuses exactly the documents that repeat a key within one object', () => {
@@ -43,8 +91,8 @@ test('refuses exactly the documents that repeat a key within one object', () => 
       .array(fc.tuple(fc.constantFrom('"a"', '"\\u0061"', '"b"', '"A"', '"{"'), tie('value')), { maxLength: 3 })
       .map((members) => `{${members.map((member) => member.join(': '))}}`),
   }));
-  const agrees = (given) => 'problem' in Json.parse(given, 512) === parseDocument(given).errors.length > 0;
-  fc.assert(fc.property(value, agrees), runs(1000));
+  const isAlike = (given) => 'problem' in Json.parse(given, 512) === parseDocument(given).errors.length > 0;
+  fc.assert(fc.property(value, isAlike), runs(1000));
 });
 
 test('changes one member and leaves the spelling of the others', () => {

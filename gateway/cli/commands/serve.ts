@@ -61,12 +61,12 @@ async function serve({ config, workers }: { config: string; workers: number }): 
   await shutDown(service, logs, settings.shutdownGraceMs);
 }
 
-/** A body that no tenant may hold gets a 503 however often it is tried. */
+/** A body that the budget cannot hold gets a 503 however often it is tried. */
 function warnOfSmallBudget({ limits }: Settings, workers: number, logs: Logs): void {
   const largest = Math.floor(limits.bufferedBytes / workers / 2);
   if (largest >= Math.max(limits.requestBytes, limits.responseBytes)) return;
   logs.report('the largest bodies cannot be held', {
-    problem: `One tenant may hold ${largest} bytes. Raise limits.buffered_bytes, or lower the limits on bodies.`,
+    problem: `Only bodies of up to ${largest} bytes are sure to fit. Raise limits.buffered_bytes, or lower the limits on bodies.`,
   });
 }
 

@@ -44,12 +44,18 @@ export class Checked {
   }
 
   /** The boundary check. It walks the JSON as it arrives, and throws the denial for the first thing wrong. */
-  static async json(source: Chunks, { principal, rulebook, walks }: Inspection, lines = false): Promise<Checked> {
+  static async json(source: Chunks, inspection: Inspection, lines = false): Promise<Checked> {
+    const {
+      principal,
+      rulebook: { maxDepth },
+      walks,
+      pause,
+    } = inspection;
     const violations: Denial[] = [];
     const covers = (name: string) => principal.slice.covers(name, 'read');
     const checks = walks.map(({ rules, shadow }) => {
       const onViolation = shadow ? (violation: Denial) => violations.push(violation) : undefined;
-      return new JsonCheck({ rules, maxDepth: rulebook.maxDepth, lines, covers, onViolation, outlined: OUTLINED });
+      return new JsonCheck({ rules, maxDepth, lines, covers, onViolation, outlined: OUTLINED, pause });
     });
     const chunks: Buffer[] = [];
     for await (const chunk of source) {
@@ -74,7 +80,7 @@ export class Checked {
     let [chunks, dropped]: [readonly Buffer[], number] = [whole, 0];
     const violations: Denial[] = [];
     for (const { each, shadow } of inspection.rows) {
-      const narrowed = await narrowRows(chunks, payloads, each, inspection.principal.slice);
+      const narrowed = await narrowRows(chunks, payloads, each, inspection.principal.slice, inspection.pause);
       if (!shadow) allowed(narrowed.violations[0]);
       violations.push(...narrowed.violations);
       [chunks, dropped] = [narrowed.chunks, dropped + narrowed.dropped];

@@ -1,4 +1,5 @@
 import { Denial } from '../denial.ts';
+import { STEP_ITEMS } from '../work.ts';
 
 const [LINE_FEED, RETURN, SPACE, COLON] = [0x0a, 0x0d, 0x20, 0x3a];
 const NEW_LINE = Buffer.from('\n');
@@ -22,7 +23,7 @@ export interface IncomingEvent {
  * never given. Data stays in the chunks that it came in: a parser of strings would hold a large event three times.
  */
 export class EventSplitter {
-  readonly #ready: IncomingEvent[] = [];
+  #ready: IncomingEvent | undefined;
 
   #isFirstLine = true;
   #afterReturn = false;
@@ -45,6 +46,11 @@ export class EventSplitter {
 
   /** The events that this chunk completes. They stay charged to the lease until {@link released}. */
   feed(chunk: Buffer): IncomingEvent[] {
+    return [...this.steps(chunk)].filter((event) => event !== undefined);
+  }
+
+  /** The same, one at a time, with `undefined` for a step that completes none. */
+  *steps(chunk: Buffer): Iterable<IncomingEvent | undefined> {
     this.lease.hold(this.#dataBytes + chunk.length);
     const next = (byte: number, from: number) => {
       const found = chunk.indexOf(byte, from);
@@ -52,18 +58,20 @@ export class EventSplitter {
     };
     let at = this.#afterReturn && chunk[0] === LINE_FEED ? 1 : 0;
     let [lineFeed, carriageReturn] = [-1, -1];
-    while (at < chunk.length) {
+    for (let lines = 1; at < chunk.length; lines++) {
       if (lineFeed < at) lineFeed = next(LINE_FEED, at);
       if (carriageReturn < at) carriageReturn = next(RETURN, at);
       const end = Math.min(lineFeed, carriageReturn);
       this.#read(chunk, at, end);
       if (end < chunk.length) this.#endLine();
       at = end + (end === carriageReturn && lineFeed === end + 1 ? 2 : 1);
+      if (this.#ready || lines % STEP_ITEMS === 0) yield this.#ready;
+      this.#ready = undefined;
     }
     if (chunk.length > 0) this.#afterReturn = chunk[chunk.length - 1] === RETURN;
     // A small piece would keep its whole chunk alive for as long as the event goes on.
     this.#keepPieces(chunk.length / 2);
-    return this.#ready.splice(0);
+    yield;
   }
 
   /** Says that the events given so far have left. */
@@ -111,7 +119,7 @@ export class EventSplitter {
     }
     if (field === 'id' && !value.includes('\0')) this.#id = value;
     if (field === 'event') this.#name = value || undefined;
-    if (field === 'retry' && /^\d{1,15}$/.test(value)) this.#ready.push({ retry: Number(value) });
+    if (field === 'retry' && /^\d{1,15}$/.test(value)) this.#ready = { retry: Number(value) };
     this.#field = this.#value = '';
     this.#skippedBytes = 0;
     this.#place = 'name';
@@ -120,8 +128,8 @@ export class EventSplitter {
 
   #endEvent(): void {
     this.#keepPieces(0);
-    if (this.#data) this.#ready.push({ id: this.#id, name: this.#name, data: this.#data });
-    else if (this.#id !== undefined) this.#ready.push({ id: this.#id });
+    if (this.#data) this.#ready = { id: this.#id, name: this.#name, data: this.#data };
+    else if (this.#id !== undefined) this.#ready = { id: this.#id };
     this.#id = this.#name = this.#data = undefined;
     this.#dataBytes = 0;
   }

@@ -4,6 +4,7 @@ import type { Rulebook } from '../policy/rulebook.ts';
 import type { Surface, Use } from '../policy/watchlists.ts';
 import type { Claim } from '../request/authorize.ts';
 import { NOTHING_WATCHED, type WalkRules } from '../walker/options.ts';
+import { NO_PAUSE, type Pause } from '../work.ts';
 
 /** What one answer is held to. */
 export interface Inspection {
@@ -19,11 +20,18 @@ export interface Inspection {
   readonly opaque: boolean;
   /** What tells that a thing does not exist. */
   readonly notFound: readonly Rule['notFound'][];
+  readonly pause: Pause;
 }
 
 export const SYNTAX_ONLY = [{ rules: NOTHING_WATCHED, shadow: false }];
 
-export function inspectionOf(rulebook: Rulebook, principal: Principal, claim: Claim, surface: Surface): Inspection {
+export function inspectionOf(
+  rulebook: Rulebook,
+  principal: Principal,
+  claim: Claim,
+  surface: Surface,
+  pause = NO_PAUSE,
+): Inspection {
   const unrestricted = principal.slice.coversEverything('read');
   const uses = unrestricted ? [] : claim.uses;
   const walkFor = (use?: Use) => ({ rules: rulebook.watchlists.for(use, surface), shadow: use?.rule.shadow ?? false });
@@ -35,5 +43,6 @@ export function inspectionOf(rulebook: Rulebook, principal: Principal, claim: Cl
     unrestricted,
     opaque: unrestricted || (uses.length > 0 && uses.every(({ rule }) => rule.opaque)),
     notFound: uses.map(({ rule }) => rule.notFound),
+    pause,
   };
 }

@@ -3,6 +3,7 @@ import { Denial, UpstreamFailure } from '../denial.ts';
 import { type Headers, type ReceivedHeaders, withoutTotals } from '../headers.ts';
 import type { Permit } from '../permit.ts';
 import { type EventVerdict, issueVerdict, type Verdict } from '../verdict.ts';
+import type { Pause } from '../work.ts';
 import { Checked, type Chunks } from './checked.ts';
 import type { IncomingEvent } from './events.ts';
 import { type Inspection, inspectionOf } from './inspection.ts';
@@ -44,6 +45,7 @@ export class Judge {
   constructor(
     private readonly permit: Permit,
     head: AnswerHead,
+    private readonly pause: Pause,
   ) {
     this.#head = head;
     this.protocol = permit.protocol(head);
@@ -103,7 +105,13 @@ export class Judge {
     if (this.#reading?.inspection.principal === principal) return this.#reading;
     const { protocol } = this;
     const { status, headers } = this.#head;
-    const inspection = inspectionOf(this.permit.rulebook, principal, this.permit.decision, protocol.surface);
+    const inspection = inspectionOf(
+      this.permit.rulebook,
+      principal,
+      this.permit.decision,
+      protocol.surface,
+      this.pause,
+    );
     const opaque = inspection.opaque && protocol.otherBodies === 'if-opaque';
     if (status === 401) throw UNAUTHORIZED;
     if (protocol.hides(status, inspection))

@@ -1,16 +1,12 @@
 import { isUtf8 } from 'node:buffer';
-import { performance } from 'node:perf_hooks';
-import { setImmediate } from 'node:timers/promises';
 import type { Slice } from '../access/slice.ts';
 import { Denial, type Detail } from '../denial.ts';
 import type { Json } from '../json.ts';
 import { Cursor, collect, embeddedIn, isContainer, pastBlanks, pastValue, pointerOf } from '../pointer.ts';
 import type { Each, Steps } from '../policy/policy.ts';
+import { NO_PAUSE, type Pause, STEP_LENGTH } from '../work.ts';
 import { ownersIn } from './ownership.ts';
 
-const TURN_MS = 1;
-/** The clock is read once for this many rows. */
-const ROWS_A_READING = 256;
 const MAX_VIOLATIONS = 100;
 const NAMES_REMEMBERED = 1000;
 /** The lists of an MCP result whose every item is a payload, and the members on the way to an item's text. */
@@ -37,11 +33,12 @@ export async function narrowRows(
   payloads: Payloads,
   rules: readonly Each[],
   slice: Pick<Slice, 'covers'>,
+  pause = NO_PAUSE,
 ): Promise<Narrowed> {
   const bytes = Buffer.concat(chunks);
   if (!isUtf8(bytes)) throw new Denial('response-unreadable', { reason: 'The JSON is not valid UTF-8.' });
   const text = bytes.toString();
-  const rows = new Rows(rules, slice);
+  const rows = new Rows(rules, slice, text.length > STEP_LENGTH ? pause : NO_PAUSE);
   const narrowed = await (payloads === 'body' || payloads === 'lines'
     ? rows.payload(text, payloads === 'lines')
     : rows.message(text, payloads === 'result')
@@ -81,12 +78,11 @@ class Rows {
   readonly violations: Denial[] = [];
   dropped = 0;
   readonly #covers: (name: string) => boolean;
-  #count = 0;
-  #turnStart = performance.now();
 
   constructor(
     private readonly rules: readonly Each[],
     slice: Pick<Slice, 'covers'>,
+    private readonly pause: Pause,
   ) {
     // Rows repeat a few names.
     const known = new Map<string, boolean>();
@@ -215,7 +211,8 @@ class Rows {
         [from, keptAny] = [undefined, true];
       }
       lastEnd = entry.skip();
-      if (++this.#count % ROWS_A_READING === 0) await this.#giveWay();
+      const turn = this.pause();
+      if (turn) await turn;
     }
     if (from !== undefined) draft.replace(from, lastEnd);
     return entry.after;
@@ -230,7 +227,8 @@ class Rows {
         this.#pass(inner, (other, at) => this.#at(other, at, steps, action, onMissing)),
       );
     }
-    if (++this.#count % ROWS_A_READING === 0) await this.#giveWay();
+    const turn = this.pause();
+    if (turn) await turn;
     if (step === undefined) return action(draft, start);
     let isThere = step === '*';
     const entry = isContainer(text, start) ? new Cursor(text, start) : undefined;
@@ -252,8 +250,10 @@ class Rows {
 
   #inString(draft: Draft, start: number, change: (text: string) => Promise<string>): Promise<number> {
     return this.#replace(draft, start, async (raw) => {
+      await this.pause();
       const before = JSON.parse(raw) as string;
       const after = await change(before);
+      await this.pause();
       return after === before ? raw : JSON.stringify(after);
     });
   }
@@ -273,11 +273,5 @@ class Rows {
 
   #report(cause: 'foreign-row' | 'rows-not-found', detail: Detail): void {
     if (this.violations.length < MAX_VIOLATIONS) this.violations.push(new Denial(cause, detail));
-  }
-
-  async #giveWay(): Promise<void> {
-    if (performance.now() - this.#turnStart < TURN_MS) return;
-    await setImmediate();
-    this.#turnStart = performance.now();
   }
 }

@@ -10,6 +10,7 @@ import type { Rulebook } from '../policy/rulebook.ts';
 import { admit, type Decision, NO_CALL } from '../request/authorize.ts';
 import { type Request, readScopes, refuseBody } from '../request/request.ts';
 import { ownVerdict, type Verdict } from '../verdict.ts';
+import { isWork, type Work } from '../work.ts';
 import { Handles, type Pending, purposeOf, type Sealer, type SealOwner } from './handles.ts';
 import { InFlight } from './in-flight.ts';
 import { LISTS } from './lists.ts';
@@ -51,7 +52,12 @@ export interface McpRequest {
 }
 
 /** Reads a request of MCP's Streamable HTTP. */
-export function mcpCall(rulebook: Rulebook, memory: McpMemory, caller: Asker | undefined, request: Request): Call {
+export function mcpCall(
+  rulebook: Rulebook,
+  memory: McpMemory,
+  caller: Asker | undefined,
+  request: Request,
+): Call | Work<Call> {
   const { seals, recentTasks, inFlight } = memory;
   const sealedSession = request.headers['mcp-session-id']?.toString();
   const open = () => {
@@ -61,8 +67,8 @@ export function mcpCall(rulebook: Rulebook, memory: McpMemory, caller: Asker | u
   return (request.method === 'POST' ? post : bodiless)(rulebook, request, open);
 }
 
-function post(rulebook: Rulebook, request: Request, open: () => McpRequest): Call {
-  const message = readMessage(request, rulebook.maxDepth);
+function* post(rulebook: Rulebook, request: Request, open: () => McpRequest): Work<Call> {
+  const message = yield* readMessage(request, rulebook.maxDepth);
   const { id, method } = message;
   const tool = method ?? 'response';
   const read = readerOf(method);
@@ -80,14 +86,20 @@ function post(rulebook: Rulebook, request: Request, open: () => McpRequest): Cal
   });
 }
 
-function permitMessage(context: McpRequest, principal: Principal, message: ClientMessage, decided: Decided): Next {
+function* permitMessage(
+  context: McpRequest,
+  principal: Principal,
+  message: ClientMessage,
+  deciding: Decided | Work<Decided>,
+): Work<Next> {
+  const decided = isWork(deciding) ? yield* deciding : deciding;
   const { rulebook, handles } = context;
   const { id, method = '' } = message;
   const list = LISTS.get(method);
   if (id && list?.isEmpty(rulebook.policy)) return emptyList(message.json, id, list.key);
   if (method === 'notifications/roots/list_changed' && !rulebook.policy.roots) return ownVerdict(202, '');
 
-  const admitted = admitSideInput(context, principal, message, decided);
+  const admitted = yield* admitSideInput(context, principal, message, decided);
   const json = withUpstreamIds(rulebook.policy.roots ? admitted : withoutRoots(admitted), message, handles);
   const headers = requestHeaders(context);
   headers['content-type'] = JSON_TYPE;

@@ -1,5 +1,6 @@
 import type { Principal } from '../access/principal.ts';
 import type { ProtocolKey } from '../answer/checked.ts';
+import type { Inspection } from '../answer/inspection.ts';
 import { Denial } from '../denial.ts';
 import { Json } from '../json.ts';
 import { pathProblem } from '../policy/path-safety.ts';
@@ -8,6 +9,7 @@ import type { Rulebook } from '../policy/rulebook.ts';
 import type { Use } from '../policy/watchlists.ts';
 import { isAccepted } from '../request/accepts.ts';
 import { admit, authorize, inputOf } from '../request/authorize.ts';
+import { STEP_LENGTH, type Work } from '../work.ts';
 import { filterSchema } from './schema-filter.ts';
 import { Suggestions } from './suggestions.ts';
 
@@ -55,14 +57,28 @@ export function mayRead(rulebook: Rulebook, principal: Principal, uri: Json | un
   return !isUnknown || decision.named.length > 0 || principal.slice.coversEverything('read');
 }
 
+/** The entries that a caller may see, and the same as the boundary check is to see them. */
+export function* shownList(list: List, entries: Json, { rulebook, principal }: Inspection): Work<[Json, Json]> {
+  const show = (entry: Json) => list.show(entry, rulebook, principal);
+  if (!entries.isArray) {
+    const shown = entries.map(show);
+    return [shown, shown.map(withoutSchemas)];
+  }
+  const [shown, toCheck]: [Json[], Json[]] = [[], []];
+  for (const each of entries.eachItem()) {
+    const entry = show(each);
+    if (entry && shown.push(entry)) toCheck.push(withoutSchemas(entry));
+    if (entries.raw.length > STEP_LENGTH) yield;
+  }
+  return [Json.array(shown), Json.array(toCheck)];
+}
+
 /**
- * A list as the boundary check is to see it. The schemas have been checked as schemas; walked as data, the word
+ * The schemas have been checked as schemas; walked as data, the word
  * `type` under a key of `watch_names` would count as a stream.
  */
-export function withoutSchemas(entries: Json): Json {
-  return entries.map((entry) =>
-    entry.map((value, key) => (SCHEMAS.includes(key) && value.isObject ? undefined : value)),
-  );
+function withoutSchemas(entry: Json): Json {
+  return entry.map((value, key) => (SCHEMAS.includes(key) && value.isObject ? undefined : value));
 }
 
 /** Filters a schema by the keys that a rule watches or, with none, by every rule's. */

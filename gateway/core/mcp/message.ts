@@ -3,6 +3,7 @@ import { foldCase } from '../fold-case.ts';
 import type { ReceivedHeaders } from '../headers.ts';
 import type { Json } from '../json.ts';
 import { jsonBody, type Request } from '../request/request.ts';
+import { STEP_ITEMS, type Work } from '../work.ts';
 import { decodeHeaderValue, mirroredName } from './mirrored-headers.ts';
 
 export const RELATED_TASK = 'io.modelcontextprotocol/related-task';
@@ -39,10 +40,10 @@ const MESSAGE = shape(['jsonrpc', 'id', 'method', 'error'], {
 });
 
 /** Reads one JSON-RPC message that the upstream cannot take for another, as far as its id. */
-export function readMessage(request: Request, maxDepth: number): ClientMessage {
-  const json = jsonBody(request, maxDepth);
+export function* readMessage(request: Request, maxDepth: number): Work<ClientMessage> {
+  const json = yield* jsonBody(request, maxDepth);
   if (!json.isObject) throw new Rejection(400, 'Send one JSON-RPC message, as an object. Batches are not accepted.');
-  refuseLookalikes(json, MESSAGE);
+  yield* refuseLookalikes(json, MESSAGE);
   const method = json.get('method');
   const id = method && json.get('id');
   if (id && (!/^["\d-]/.test(id.raw) || id.raw.length > MAX_ID_LENGTH)) {
@@ -84,10 +85,12 @@ function shape(leaves: readonly string[], branches: Readonly<Record<string, Shap
   return new Map(entries.flatMap((entry) => [[entry.key, entry] as const, [loosely(entry.key), entry] as const]));
 }
 
-function refuseLookalikes(json: Json, known: Shape): void {
+function* refuseLookalikes(json: Json, known: Shape): Work<void> {
+  let count = 0;
   for (const [written, value] of json.members) {
+    if (++count % STEP_ITEMS === 0) yield;
     const meant = known.get(written) ?? known.get(loosely(written));
     if (meant && meant.key !== written) throw new Rejection(400, `Spell the key "${meant.key}" exactly so.`);
-    if (meant?.inner) refuseLookalikes(value, meant.inner);
+    if (meant?.inner) yield* refuseLookalikes(value, meant.inner);
   }
 }

@@ -5,10 +5,11 @@ import { Json } from '../json.ts';
 import { pathProblem } from '../policy/path-safety.ts';
 import type { Rulebook } from '../policy/rulebook.ts';
 import type { Use } from '../policy/watchlists.ts';
-import { jsonArguments } from '../request/arguments.ts';
+import { type Argument, argumentsIn, objectOf } from '../request/arguments.ts';
 import {
   admit,
   authorize,
+  authorizing,
   type Claim,
   checkInput,
   checkRequired,
@@ -19,6 +20,7 @@ import {
 } from '../request/authorize.ts';
 import { questionsForForm } from '../request/owner.ts';
 import { variablesOf } from '../request/required-names.ts';
+import { mapped, type Work } from '../work.ts';
 import type { McpRequest } from './call.ts';
 import { AS_TASK } from './handles.ts';
 import { LISTS } from './lists.ts';
@@ -35,7 +37,10 @@ export interface Decided {
 }
 
 /** Reads one method's message. `decide` then authorizes it, or throws the denial. */
-type Reader = (json: Json, context: McpRequest) => { readonly asked?: Asked; decide(principal: Principal): Decided };
+type Reader = (
+  json: Json,
+  context: McpRequest,
+) => { readonly asked?: Asked; decide(principal: Principal): Decided | Work<Decided> };
 
 const LIFECYCLE = [
   'initialize',
@@ -76,21 +81,30 @@ function lifecycle(json: Json, { rulebook }: McpRequest): ReturnType<Reader> {
 }
 
 function named(kind: 'tool' | 'prompt'): Reader {
-  return (json, { rulebook, request }) => {
+  return (json, context) => {
     const name = requireString(json, 'params', 'name');
-    const input = inputOf(rulebook.named(kind, name), optionalObject(json, 'params', 'arguments'));
+    const [targets, given] = [context.rulebook.named(kind, name), optionalObject(json, 'params', 'arguments')];
     return {
-      asked: askedFor(name, input.targets),
-      decide(principal) {
-        const asks = input.targets.some(({ rule }) => rule.owner.length > 0);
-        const beside = asks ? sideInput(json, request.headers).map((each) => ({ ...each, aside: true })) : [];
-        const decision = allowed(authorize(rulebook, principal, { ...input, beside }));
-        const injected = decision.injected && Json.object(decision.injected.map((each) => [each.name, each.value]));
-        const about = json.get('params', 'task')?.isObject ? AS_TASK : '';
-        return { decision, json: injected ? json.with(['params', 'arguments'], injected) : json, about };
-      },
+      asked: askedFor(name, targets),
+      decide: (principal) => decideNamed(json, context, principal, targets, given),
     };
   };
+}
+
+function* decideNamed(
+  json: Json,
+  { rulebook, request }: McpRequest,
+  principal: Principal,
+  targets: Input['targets'],
+  given: Json | undefined,
+): Work<Decided> {
+  const asks = targets.some(({ rule }) => rule.owner.length > 0);
+  const beside = asks ? sideInput(json, request.headers).map((each) => ({ ...each, aside: true })) : [];
+  const input: Input = { targets, arguments: yield* argumentsIn(given), carrier: 'json', beside };
+  const decision = allowed(yield* authorizing(rulebook, principal, input));
+  const injected = decision.injected && (yield* objectOf(decision.injected));
+  const about = json.get('params', 'task')?.isObject ? AS_TASK : '';
+  return { decision, json: injected ? json.with(['params', 'arguments'], injected) : json, about };
 }
 
 function resource(json: Json, { rulebook }: McpRequest): ReturnType<Reader> {
@@ -121,10 +135,10 @@ function completion(json: Json, { rulebook }: McpRequest): ReturnType<Reader> {
   const isPrompt = requireString(json, 'params', 'ref', 'type') === 'ref/prompt';
   const name = requireString(json, 'params', 'ref', isPrompt ? 'name' : 'uri');
   const about = requireString(json, 'params', 'argument', 'name');
-  const context = jsonArguments(optionalObject(json, 'params', 'context', 'arguments'));
+  const given = optionalObject(json, 'params', 'context', 'arguments');
   const uses = rulebook.named(isPrompt ? 'prompt' : 'resource', name).map(({ rule }) => ({ rule, waived: [] }));
 
-  function namedIn(use: Use, principal: Principal): string[] {
+  function* namedIn(context: readonly Argument[], use: Use, principal: Principal): Work<string[]> {
     const suggestions = new Suggestions(rulebook, principal.slice, use);
     const parts = use.rule.require
       .map(variablesOf)
@@ -134,7 +148,7 @@ function completion(json: Json, { rulebook }: McpRequest): ReturnType<Reader> {
     // A name of which one part is being completed cannot be whole yet. Any other must be.
     const require = use.rule.require.filter((template) => !variablesOf(template).includes(about));
     const names = [
-      checkInput(rulebook, principal, use, context),
+      yield* checkInput(rulebook, principal, use, context),
       checkRequired(principal, { ...use.rule, require }, context),
     ].flatMap(allowed);
     if (foreign) throw new Denial('argument-outside-slice', { key: foreign.name, slug: foreign.value.scalar });
@@ -143,23 +157,25 @@ function completion(json: Json, { rulebook }: McpRequest): ReturnType<Reader> {
 
   return {
     asked: askedFor(name, uses),
-    decide(principal) {
+    *decide(principal) {
       if (uses.length === 0) throw new Denial('undeclared');
-      const claim = { uses, named: uses.flatMap((use) => namedIn(use, principal)) };
-      return { decision: allowed(admit(rulebook, principal, claim)), json, about };
+      const context = yield* argumentsIn(given);
+      let named: string[] = [];
+      for (const use of uses) named = named.concat(yield* namedIn(context, use, principal));
+      return { decision: allowed(admit(rulebook, principal, { uses, named })), json, about };
     },
   };
 }
 
 function listen(json: Json, { rulebook, handles }: McpRequest): ReturnType<Reader> {
-  const resources = stringsOf(json, 'resourceSubscriptions').map((uri) => resourceInput(rulebook, uri));
-  const tasks = stringsOf(json, 'taskIds').map((sealed) => handles.openTask(sealed));
-  const taskIds = Json.of(tasks.map(({ handle }) => handle));
   return {
-    decide(principal) {
+    *decide(principal) {
+      const resources = yield* mapped(stringsOf(json, 'resourceSubscriptions'), (uri) => resourceInput(rulebook, uri));
+      const tasks = yield* mapped(stringsOf(json, 'taskIds'), (sealed) => handles.openTask(sealed));
+      const taskIds = Json.of(tasks.map(({ handle }) => handle));
       const decision = allowed(admit(rulebook, principal, NO_CALL));
-      for (const input of resources) allowed(authorize(rulebook, principal, input));
-      for (const { claim } of tasks) allowed(admit(rulebook, principal, claim));
+      yield* mapped(resources, (input) => void allowed(authorize(rulebook, principal, input)));
+      yield* mapped(tasks, ({ claim }) => void allowed(admit(rulebook, principal, claim)));
       return { decision, json: tasks.length > 0 ? json.with(['params', 'notifications', 'taskIds'], taskIds) : json };
     },
   };
@@ -184,10 +200,13 @@ function optionalObject(json: Json, ...path: string[]): Json | undefined {
   return value;
 }
 
-function stringsOf(json: Json, key: string): string[] {
+function* stringsOf(json: Json, key: string): Iterable<string> {
   const list = json.get('params', 'notifications', key);
-  if (!list || list.raw === 'null') return [];
-  const strings = list.items.map((item) => item.string);
-  if (list.isArray && strings.every((each) => each !== undefined)) return strings;
-  throw new Rejection(400, `"params.notifications.${key}" must be an array of strings.`);
+  if (!list || list.raw === 'null') return;
+  const refusal = new Rejection(400, `"params.notifications.${key}" must be an array of strings.`);
+  if (!list.isArray) throw refusal;
+  for (const { string } of list.eachItem()) {
+    if (string === undefined) throw refusal;
+    yield string;
+  }
 }

@@ -8,9 +8,10 @@ import { Denial, OLD_TRANSPORT } from '../denial.ts';
 import type { Headers } from '../headers.ts';
 import type { Json } from '../json.ts';
 import type { CheckedEvent } from '../verdict.ts';
+import { paced } from '../work.ts';
 import { checkResources } from './embedded.ts';
 import type { Handles, Pending } from './handles.ts';
-import { LISTS, withoutSchemas } from './lists.ts';
+import { LISTS, shownList } from './lists.ts';
 import { idKey } from './message.ts';
 import { CALLS, ProtocolFields } from './protocol-fields.ts';
 
@@ -82,7 +83,7 @@ export class McpProtocol implements Protocol {
 
     const { message, changes } = await this.#check(data, inspection).catch(async (denial: unknown) => {
       if (handles.session) await this.#noteIfResponse(data, inspection);
-      if (this.stream === 'listener') this.refusedId = sealedId;
+      if (this.stream === 'listener' && denial instanceof Denial) this.refusedId = sealedId;
       throw denial;
     });
     const isResponse = !message.locate('method');
@@ -106,8 +107,8 @@ export class McpProtocol implements Protocol {
     const whole = await Checked.json(source, { ...inspection, walks: SYNTAX_ONLY });
     const member = whole.locate('result', list.key);
     if (!member) return { message: await Checked.json(whole.chunks, inspection), changes: [] };
-    const shown = whole.read(member).map((entry) => list.show(entry, inspection.rulebook, inspection.principal));
-    const message = await Checked.json(whole.replacing([[member, withoutSchemas(shown)]]).chunks, inspection);
+    const [shown, toCheck] = await paced(shownList(list, whole.read(member), inspection), inspection.pause);
+    const message = await Checked.json(whole.replacing([[member, toCheck]]).chunks, inspection);
     const checked = message.locate('result', list.key);
     return { message, changes: checked ? [[checked, shown]] : [] };
   }

@@ -7,6 +7,7 @@ import type { Rule } from '../policy/policy.ts';
 import { type Argument, jsonArguments, occurrences, pathArguments } from '../request/arguments.ts';
 import { admit, checkInput, checkRequired } from '../request/authorize.ts';
 import { variablesOf } from '../request/required-names.ts';
+import type { Work } from '../work.ts';
 import type { McpRequest } from './call.ts';
 import type { Opened } from './handles.ts';
 import { type ClientMessage, RELATED_TASK } from './message.ts';
@@ -19,17 +20,17 @@ const MIRRORED = /^mcp[-_]param[-_](.*)/;
  * Deals with what any message may carry besides its arguments: a form that the user filled in, arguments mirrored in
  * headers, a request state and a related task. Gives the message to send, with the upstream's own handles in it.
  */
-export function admitSideInput(
+export function* admitSideInput(
   context: McpRequest,
   principal: Principal,
   { id }: ClientMessage,
   { decision, json }: Decided,
-): Json {
+): Work<Json> {
   const { rulebook, request, handles } = context;
   const input = sideInput(json, request.headers);
   if (input.length > 0) {
     for (const use of decision.uses.length > 0 ? decision.uses : [undefined]) {
-      allowed(checkInput(rulebook, principal, use, input));
+      allowed(yield* checkInput(rulebook, principal, use, input));
       if (use) allowed(checkRequired(principal, requiredOf(use.rule, input), overlaid(json, input)));
       const key = use?.rule.filter && !principal.slice.coversEverything(use.rule.needs) ? use.rule.inject : undefined;
       if (key !== undefined && occurrences(formAnswers(json), key).length > 0) {

@@ -1,4 +1,5 @@
 import { parse, type Token } from 'path-to-regexp';
+import { atOnce, STEP_ITEMS, type Work } from '../work.ts';
 import { withoutNeedlessEscapes } from './escapes.ts';
 import { readingsOf } from './path-safety.ts';
 import type { Route } from './route.ts';
@@ -18,18 +19,24 @@ class Branch {
  */
 export class PathTree<Entry> {
   readonly #root = new Branch();
+  #filled = 0;
 
   constructor(
     private readonly entries: readonly Entry[],
-    patternOf: (entry: Entry) => Route | UriTemplate,
-  ) {
-    for (const [place, entry] of entries.entries()) {
-      for (const template of templatesOf(patternOf(entry))) this.#add(template, place);
+    private readonly patternOf: (entry: Entry) => Route | UriTemplate,
+  ) {}
+
+  /** Builds the tree ahead of its first use. */
+  *fill(): Work<void> {
+    for (let entry = this.entries[this.#filled]; entry; entry = this.entries[this.#filled]) {
+      for (const template of templatesOf(this.patternOf(entry))) this.#add(template, this.#filled);
+      if (++this.#filled % STEP_ITEMS === 0) yield;
     }
   }
 
   /** The entries that a safe path or URI might match, in the policy's order. */
   candidates(text: string): Entry[] {
+    if (this.#filled < this.entries.length) atOnce(this.fill());
     const places = new Set<number>();
     const collect = (branch: Branch | undefined, segments: readonly string[], depth: number) => {
       if (!branch) return;

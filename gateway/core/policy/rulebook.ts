@@ -3,6 +3,7 @@ import { foldCase } from '../fold-case.ts';
 import { HeaderAllowlist, type Headers, type ReceivedHeaders } from '../headers.ts';
 import { type CommandTemplate, Launcher } from '../launch.ts';
 import { type Argument, pathArguments } from '../request/arguments.ts';
+import type { Work } from '../work.ts';
 import { readingsOf } from './path-safety.ts';
 import { PathTree } from './path-tree.ts';
 import type { Passthrough, Policy, Rule } from './policy.ts';
@@ -54,6 +55,12 @@ export class Rulebook {
     }
     const spellers = [policy, ...policy.tools.values(), ...policy.prompts.values(), ...resources.values()];
     this.sliceHeaders = new Set(['x-stream-slice', ...spellers.map(({ slice }) => slice.header.replaceAll('_', '-'))]);
+  }
+
+  /** Does now, in steps, what the first look-ups would otherwise have to. */
+  *prepared(): Work<Rulebook> {
+    for (const tree of [this.#resources, this.#routes, this.#passthrough]) yield* tree.fill();
+    return this;
   }
 
   /** The headers that may cross the gateway. */

@@ -1,5 +1,6 @@
 import { Denial } from '../denial.ts';
 import type { Rule } from '../policy/policy.ts';
+import { STEP_ITEMS, type Work } from '../work.ts';
 import { type Argument, byElement } from './arguments.ts';
 import { argumentsOf } from './owner.ts';
 import { variablesOf } from './required-names.ts';
@@ -12,11 +13,23 @@ export function isAccepted(rule: Rule, name: string, parameters: readonly string
 }
 
 /** Denies the first argument that a rule with `accepts` does not take. */
-export function unaccepted(rule: Rule, given: readonly Argument[], parameters: readonly string[]): Denial | undefined {
-  if (!rule.accepts) return undefined;
-  const names = new Set(byElement(given).flatMap((all) => all.map(({ name }) => name)));
-  const key = [...names].find((name) => !isAccepted(rule, name, parameters));
-  if (key === undefined) return undefined;
+export function* unaccepted(
+  rule: Rule,
+  given: readonly Argument[],
+  parameters: readonly string[],
+): Work<Denial | undefined> {
+  let count = 0;
+  for (const all of rule.accepts ? byElement(given) : []) {
+    if (++count % STEP_ITEMS === 0) yield;
+    for (const { name } of all) {
+      if (!isAccepted(rule, name, parameters)) return notAccepted(name);
+      if (++count % STEP_ITEMS === 0) yield;
+    }
+  }
+  return undefined;
+}
+
+function notAccepted(key: string): Denial {
   return new Denial(
     'argument-not-accepted',
     key === '' ? { reason: 'the body holds a value that is no object' } : { key },

@@ -1,10 +1,18 @@
 import { foldCase } from '../fold-case.ts';
 import { Json } from '../json.ts';
 import type { Parameters } from '../policy/escapes.ts';
+import { atOnce, mapped, type Work } from '../work.ts';
+
+/** About what an argument holds in memory, beyond its text. */
+export const ARGUMENT_BYTES = 200;
 
 /** One top-level argument of a call, wherever it came from. A name may occur more than once. */
 export interface Argument {
   readonly name: string;
+  /** The name case folded, its first key and its {@link flatName}. A call may have a million arguments to search. */
+  readonly folded: string;
+  readonly firstKey: string | undefined;
+  readonly flat: string;
   readonly value: Json;
   readonly place: 'path' | 'query' | 'body';
   /** For a parameter of a query or form: `name=value` as it was written. */
@@ -17,29 +25,49 @@ export interface Argument {
   readonly isWhole?: boolean;
 }
 
+export function argumentOf(
+  name: string,
+  value: Json,
+  place: Argument['place'],
+  aside = false,
+  pair?: string,
+): Argument {
+  const folded = foldCase(name);
+  const [firstKey, flat] =
+    pair === undefined ? [folded, folded] : [keysOf({ name, pair })[0], flatName({ name, pair })];
+  return { name, folded, firstKey, flat, value, place, aside, pair };
+}
+
 /** The members of a JSON object. Any other value is one argument with no name. */
-export function jsonArguments(body: Json | undefined): Argument[] {
+export function* argumentsIn(body: Json | undefined, aside = false): Work<Argument[]> {
   if (!body) return [];
-  if (!body.isObject) return [{ name: '', value: body, place: 'body', isWhole: true }];
-  return [...body.members].map(([name, value]) => ({ name, value, place: 'body' }));
+  if (!body.isObject) return [{ ...argumentOf('', body, 'body', aside), isWhole: true }];
+  return yield* mapped(body.members, ([name, value]) => argumentOf(name, value, 'body', aside), ARGUMENT_BYTES);
+}
+
+export function jsonArguments(body: Json | undefined): Argument[] {
+  return atOnce(argumentsIn(body));
+}
+
+/** Arguments as the JSON object that holds them. */
+export function* objectOf(all: readonly Argument[]): Work<Json> {
+  const members = yield* mapped(all, ({ name, value }) => `${JSON.stringify(name)}:${value.raw}`);
+  return Json.ofChecked(`{${members.join(',')}}`);
 }
 
 export function pathArguments(parameters: Parameters, segments: readonly string[] = []): Argument[] {
   return parameters.map(([name, value]) => {
-    return { name, value: Json.of(value), place: 'path', isSlashed: segments.includes(name) && /\/|%2f/i.test(value) };
+    return { ...argumentOf(name, Json.of(value), 'path'), isSlashed: segments.includes(name) && /\/|%2f/i.test(value) };
   });
 }
 
 /** The parameters of a query or URL-encoded form. */
-export function pairArguments(encoded: string, place: 'query' | 'body'): Argument[] {
+export function pairArguments(encoded: string, place: 'query' | 'body', aside = false): Argument[] {
   const pairs = encoded.split('&').filter((pair) => pair !== '');
   // The "&" keeps a leading "?" as part of the first name, as servers read it.
-  return Array.from(new URLSearchParams(`&${encoded}`), ([name, value], index) => ({
-    name,
-    value: Json.of(value),
-    place,
-    pair: pairs[index] as string,
-  }));
+  return Array.from(new URLSearchParams(`&${encoded}`), ([name, value], index) =>
+    argumentOf(name, Json.of(value), place, aside, pairs[index]),
+  );
 }
 
 /** Arguments as a query or a form. An array becomes a repeated parameter. */
@@ -51,19 +79,19 @@ export function encodePairs(values: ReadonlyMap<string, Json>): string {
 }
 
 /** The arguments once for each element of a body that is a list, with that element's members in the body's place. */
-export function byElement(all: readonly Argument[]): (readonly Argument[])[] {
+export function* byElement(all: readonly Argument[]): Iterable<readonly Argument[]> {
   const list = all.find(({ isWhole, value }) => isWhole && value.isArray);
-  if (!list) return [all];
-  const [elements, others] = [list.value.items, all.filter((argument) => argument !== list)];
-  const membersOf = (element: Json) => jsonArguments(element).map((each) => ({ ...each, aside: list.aside === true }));
-  return elements.length === 0 ? [others] : elements.map((element) => [...others, ...membersOf(element)]);
+  if (!list) return yield all;
+  const others = all.filter((argument) => argument !== list);
+  if (/^\[\s*\]$/.test(list.value.raw)) yield others;
+  for (const element of list.value.eachItem()) yield [...others, ...atOnce(argumentsIn(element, list.aside))];
 }
 
 /**
  * The keys that servers might see in an argument's name, case folded. Query parsers build objects from
  * `filter[slug]`, `filter.slug` and `slug__in`, and arrays from `slug[]` and `slug[0]`; PHP reads a space as `_`.
  */
-export function keysOf({ name, pair }: Argument): string[] {
+export function keysOf({ name, pair }: Pick<Argument, 'name' | 'pair'>): string[] {
   if (pair === undefined) return [foldCase(name)];
   const keys = foldCase(name)
     .trim()
@@ -73,14 +101,14 @@ export function keysOf({ name, pair }: Argument): string[] {
 }
 
 /** The case-folded name that PHP gives a parameter: it reads a dot, a space or a lone `[` as `_`. */
-export function flatName({ name, pair }: Argument): string {
+export function flatName({ name, pair }: Pick<Argument, 'name' | 'pair'>): string {
   return pair === undefined ? foldCase(name) : foldCase(name).replace(/[. []/g, '_');
 }
 
 /** Every argument that some server would take for `name`. */
 export function occurrences(all: readonly Argument[], name: string): Argument[] {
   const key = foldCase(name);
-  return all.filter((each) => foldCase(each.name) === key || keysOf(each)[0] === key || flatName(each) === key);
+  return all.filter(({ folded, firstKey, flat }) => folded === key || firstKey === key || flat === key);
 }
 
 /**
@@ -88,8 +116,8 @@ export function occurrences(all: readonly Argument[], name: string): Argument[] 
  * exactly that name and not aside, and every occurrence is a string, number or boolean under that name in some letter case.
  */
 export function valuesOf(all: readonly Argument[], name: string): string[] {
-  const found = occurrences(all, name);
-  const values = found.map((each) => (foldCase(each.name) === foldCase(name) ? each.value.scalar : undefined));
+  const [found, key] = [occurrences(all, name), foldCase(name)];
+  const values = found.map((each) => (each.folded === key ? each.value.scalar : undefined));
   const isThere = found.some((argument) => argument.name === name && !argument.aside);
   return isThere && values.every((value) => value !== undefined) ? values : [];
 }

@@ -7,6 +7,7 @@ import { type Launch, SLICE_VARIABLE } from '../launch.ts';
 import type { Passthrough, Rule } from '../policy/policy.ts';
 import type { Rulebook, Target } from '../policy/rulebook.ts';
 import type { Use } from '../policy/watchlists.ts';
+import { atOnce, type Work } from '../work.ts';
 import { unaccepted } from './accepts.ts';
 import { streamsNamed } from './argument-walk.ts';
 import { type Argument, hasOneOf, jsonArguments } from './arguments.ts';
@@ -55,15 +56,20 @@ export interface Decision extends Claim {
 
 /** Decides a call. It throws only a rejection, for a filter that does not parse. */
 export function authorize(rulebook: Rulebook, principal: Principal, input: Input): Decision | Denial {
+  return atOnce(authorizing(rulebook, principal, input));
+}
+
+/** The same in steps, for arguments whose size the caller picks. */
+export function* authorizing(rulebook: Rulebook, principal: Principal, input: Input): Work<Decision | Denial> {
   try {
-    return decide(rulebook, principal, input);
+    return yield* decide(rulebook, principal, input);
   } catch (thrown) {
     if (thrown instanceof Denial) return thrown;
     throw thrown;
   }
 }
 
-function decide(rulebook: Rulebook, principal: Principal, input: Input): Decision | Denial {
+function* decide(rulebook: Rulebook, principal: Principal, input: Input): Work<Decision | Denial> {
   const { targets, carrier, beside = [] } = input;
   if (targets.length === 0) return new Denial('undeclared');
   if (input.isRoute && rulebook.launcher) {
@@ -84,26 +90,27 @@ function decide(rulebook: Rulebook, principal: Principal, input: Input): Decisio
       missingClass(principal, rule.classes) ??
       emptySlice(principal, rule) ??
       slashInSegment(rulebook, use, parameters) ??
-      unaccepted(rule, input.arguments, input.isRoute ? [] : rulebook.parametersOf(rule)) ??
-      checkArguments(rulebook, principal, use, all);
+      (rule.accepts && (yield* unaccepted(rule, input.arguments, input.isRoute ? [] : rulebook.parametersOf(rule)))) ??
+      (yield* checkArguments(rulebook, principal, use, all));
     for (const name of allowed(names)) named.add(name);
 
     const ownsAll = rule.owner.length > 0 && principal.slice.coversEverything(rule.needs);
-    const asked = rule.owner.length === 0 || ownsAll ? [] : questionsFor(rule, [...all, ...beside]);
+    const asked = rule.owner.length === 0 || ownsAll ? [] : yield* questionsFor(rule, [...all, ...beside]);
     questions.push(...asked);
-    const isFenced = rule.inject !== undefined || ownsAll || allowed(names).length > 0 || picksByOwner(rule, all);
+    const isFenced =
+      rule.inject !== undefined ||
+      ownsAll ||
+      allowed(names).length > 0 ||
+      (rule.owner.length > 0 && (yield* picksByOwner(rule, all)));
     if (rule.rows === 'arguments' && !isFenced) return new Denial('no-stream-named');
 
     if (rule.inject !== undefined) {
-      const namedBy = (some: readonly Argument[]) => {
-        const found = checkInput(rulebook, principal, use, some);
-        return found instanceof Denial ? [] : found;
-      };
+      const namedBy = (some: readonly Argument[]) => namesOrNone(checkInput(rulebook, principal, use, some));
       const injection = { rule, name: rule.inject, held: principal.slice.names(rule.needs), carrier, namedBy };
-      sent = inject([...parameters, ...sent], injection).filter((argument) => argument.place !== 'path');
+      sent = (yield* inject([...parameters, ...sent], injection)).filter((argument) => argument.place !== 'path');
     }
     if (rule.inject === undefined && rule.rows === 'upstream') continue;
-    const blank = blankBesideName([...parameters, ...sent], rulebook.watchlists.for(use, 'arguments').keys);
+    const blank = yield* blankBesideName([...parameters, ...sent], rulebook.watchlists.for(use, 'arguments').keys);
     if (blank) return blank;
   }
 
@@ -138,17 +145,15 @@ export function admitPassthrough(rulebook: Rulebook, principal: Principal, entri
 }
 
 /** The streams named by input that is not a call's own arguments, such as the answer to an elicitation. */
-export function checkInput(
+export function* checkInput(
   rulebook: Rulebook,
   principal: Principal,
   use: Use | undefined,
   input: readonly Argument[],
-): string[] | Denial {
+): Work<string[] | Denial> {
   const needs: Capability = use?.rule.needs ?? 'read';
   const rules = rulebook.watchlists.for(use, 'arguments');
-  const walk = (some: readonly Argument[]) =>
-    streamsNamed(some, rules, rulebook.maxDepth, (name) => principal.slice.covers(name, needs));
-  const named = walk(input);
+  const named = yield* streamsNamed(input, rules, rulebook.maxDepth, (name) => principal.slice.covers(name, needs));
   // For one who holds every row, there are no other rows that an operator could select.
   return named instanceof Denial && principal.slice.coversEverything(needs) ? ['*'] : named;
 }
@@ -167,6 +172,11 @@ export function checkRequired(
     names.push(slug);
   }
   return names;
+}
+
+function* namesOrNone(checking: Work<string[] | Denial>): Work<string[]> {
+  const found = yield* checking;
+  return found instanceof Denial ? [] : found;
 }
 
 function missingClass(principal: Principal, classes: readonly string[]): Denial | undefined {
@@ -192,17 +202,17 @@ function waivedWatches(rule: Rule, all: readonly Argument[], carrier: Carrier): 
   return waived;
 }
 
-function checkArguments(
+function* checkArguments(
   rulebook: Rulebook,
   principal: Principal,
   use: Use,
   all: readonly Argument[],
-): string[] | Denial {
+): Work<string[] | Denial> {
   const { rule } = use;
   for (const [key, values] of rule.arguments) {
     if (!hasOneOf(all, key, values)) return new Denial('argument-not-allowed', { key, expected: values.join(', ') });
   }
-  const named = checkInput(rulebook, principal, use, all);
+  const named = yield* checkInput(rulebook, principal, use, all);
   if (named instanceof Denial) return named;
   const required = checkRequired(principal, rule, all);
   return required instanceof Denial ? required : [...named, ...required];

@@ -10,6 +10,7 @@ import { isPublic } from '../policy/policy.ts';
 import { METHODS } from '../policy/route.ts';
 import type { Rulebook } from '../policy/rulebook.ts';
 import { issueVerdict, ownVerdict, type Verdict } from '../verdict.ts';
+import type { Work } from '../work.ts';
 import type { Request } from './request.ts';
 import { routeCall } from './route-call.ts';
 
@@ -32,7 +33,7 @@ type RequestHead = Omit<Request, 'query' | 'body'> & { readonly isWebSocket: boo
 export interface Destination {
   /** It needs no token, and its caller is `ANONYMOUS`. */
   readonly isOpen: boolean;
-  read(request: Request, caller: SealOwner | undefined): Call;
+  read(request: Request, caller: SealOwner | undefined): Call | Work<Call>;
 }
 
 /** A foreign origin is denied, which also defeats DNS rebinding. */

@@ -1,8 +1,9 @@
 import { EVERYTHING } from '../access/names.ts';
 import { allowed, Denial, Rejection } from '../denial.ts';
-import { Json } from '../json.ts';
+import { endOfValue, Json } from '../json.ts';
 import type { Rule } from '../policy/policy.ts';
-import { type Argument, encodePairs, occurrences, pairArguments } from './arguments.ts';
+import { STEP_ITEMS, type Work } from '../work.ts';
+import { type Argument, argumentOf, encodePairs, occurrences, pairArguments } from './arguments.ts';
 import { restrictPromql } from './promql.ts';
 import { spellSlice } from './slice-spelling.ts';
 
@@ -21,18 +22,18 @@ interface Injection {
   readonly held: readonly string[];
   readonly carrier: Carrier;
   /** The streams that some of the arguments name, which have been checked. */
-  namedBy(some: readonly Argument[]): readonly string[];
+  namedBy(some: readonly Argument[]): Work<readonly string[]>;
 }
 
 /** Makes sure that the server finds a filter in one argument. Gives all the arguments to send, or throws the denial. */
-export function inject(all: readonly Argument[], injection: Injection): readonly Argument[] {
+export function* inject(all: readonly Argument[], injection: Injection): Work<readonly Argument[]> {
   const { rule, name, held, carrier } = injection;
   if (rule.filter && held[0] === EVERYTHING) return all;
   if (carrier === 'json' && all.some((argument) => argument.place === 'body' && argument.name === '')) {
     throw new Denial('argument-not-allowed', { key: name, reason: 'it can be injected only into a JSON object' });
   }
   const own = new Set(occurrences(all, name));
-  const filters = rule.filter ? rewritten([...own], injection) : withNames([...own], injection);
+  const filters = yield* (rule.filter ? rewritten : withNames)([...own], injection);
   const others = all.filter((argument) => !own.has(argument));
   if (carrier === 'json')
     return filters.length === own.size && filters.every((each) => own.has(each)) ? all : [...others, ...filters];
@@ -41,16 +42,20 @@ export function inject(all: readonly Argument[], injection: Injection): readonly
 }
 
 /** What the caller wrote stays if it names a stream. One in another letter case or place does not count as a filter. */
-function withNames(
+function* withNames(
   own: readonly Argument[],
   { rule: { slice, injectAs }, name, held, carrier, namedBy }: Injection,
-): Argument[] {
+): Work<Argument[]> {
   // A server that wants its filter wrapped could read a bare name as no filter, so the caller's is wrapped too.
   const isWrapped = slice.template !== '{name}';
-  const chosen = namedBy(own);
+  const chosen = yield* namedBy(own);
   const names = isWrapped && chosen.length > 0 ? chosen : held;
   const text = allowed(spellSlice(names, slice));
-  const kept = own.filter((each) => each.place === 'path' || (!isWrapped && namedBy([each]).length > 0));
+  const kept: Argument[] = [];
+  for (const each of own) {
+    if (each.place === 'path' || (!isWrapped && (yield* namedBy([each])).length > 0)) kept.push(each);
+    if (own.length > 1) yield;
+  }
   if (injectAs && held[0] !== EVERYTHING) chosen.forEach(asInteger);
   if (kept.some((each) => each.name === name && (each.place === placeIn(carrier) || each.place === 'path')))
     return kept;
@@ -63,10 +68,10 @@ function withNames(
 }
 
 /** Every occurrence of a filter that has a syntax is rewritten, and one is added if the server might find none. */
-function rewritten(
+function* rewritten(
   own: readonly Argument[],
   { rule: { filter, injectAs }, name, held, carrier }: Injection,
-): Argument[] {
+): Work<Argument[]> {
   const isTemplate = filter !== undefined && 'with' in filter;
   const label = filter && 'promql' in filter ? filter.promql : '';
   if ((isTemplate && carrier !== 'json') || own.some(({ place, pair }) => place === 'path' || (isTemplate && pair))) {
@@ -75,26 +80,32 @@ function rewritten(
   if (own.reduce((count, { value }) => count + Math.max(1, isTemplate ? 1 : value.items.length), 0) > MAX_FILTERS) {
     throw new Denial('filter-not-sendable', { key: name, reason: `it occurs more than ${MAX_FILTERS} times` });
   }
-  function rewrite(given: Json | undefined): Json {
+  function* rewrite(given: Json | undefined): Work<Json> {
     if (isTemplate) return filled(Json.ofChecked(filter.with), given, namesFor(filter.with, held, injectAs)) as Json;
-    if (!given?.isArray) return restricted(given);
-    return given.items.length > 0 ? given.map(restricted) : Json.array([restricted(undefined)]);
+    if (!given?.isArray) return yield* restricted(given);
+    const items: Json[] = [];
+    for (const item of given.items) {
+      items.push(yield* restricted(item));
+      yield;
+    }
+    return Json.array(items.length > 0 ? items : [yield* restricted(undefined)]);
   }
-  function restricted(given: Json | undefined): Json {
+  function* restricted(given: Json | undefined): Work<Json> {
     const query =
-      given && given.string === undefined ? { problem: 'it is not text' } : restrictPromql(given?.string, label, held);
+      given && given.string === undefined
+        ? { problem: 'it is not text' }
+        : yield* restrictPromql(given?.string, label, held);
     if (typeof query === 'string') return Json.of(query);
     throw new Rejection(400, `"${name}" is not PromQL that can be restricted: ${query.problem}.`);
   }
-  const filters = own.flatMap(({ name: spelling, value, place, pair }) =>
-    written(
-      spelling,
-      rewrite(value.raw === 'null' ? undefined : value),
-      pair === undefined ? 'json' : place === 'query' ? 'query' : 'form',
-    ),
-  );
+  const filters: Argument[] = [];
+  for (const { name: spelling, value, place, pair } of own) {
+    const filter = yield* rewrite(value.raw === 'null' ? undefined : value);
+    filters.push(...written(spelling, filter, pair === undefined ? 'json' : place === 'query' ? 'query' : 'form'));
+    if (own.length > 1) yield;
+  }
   const isRead = own.some((each) => each.name === name && !each.aside && (carrier !== 'json' || each.place === 'body'));
-  return isRead ? filters : [...filters, ...written(name, rewrite(undefined), carrier)];
+  return isRead ? filters : [...filters, ...written(name, yield* rewrite(undefined), carrier)];
 }
 
 function namesFor(template: string, held: readonly string[], as: Rule['injectAs']): Json[] {
@@ -137,7 +148,7 @@ function placeIn(carrier: Carrier): 'query' | 'body' {
 /** In a query or form, a list becomes a repeated parameter. */
 function written(name: string, value: Json, carrier: Carrier): Argument[] {
   return carrier === 'json'
-    ? [{ name, value, place: 'body' }]
+    ? [argumentOf(name, value, 'body')]
     : pairArguments(encodePairs(new Map([[name, value]])), placeIn(carrier));
 }
 
@@ -145,22 +156,30 @@ function written(name: string, value: Json, carrier: Carrier): Argument[] {
  * Denies a watched argument that holds a blank beside a name, as `slug=&slug=alpha` does. The name is what lets the
  * call through, but a server may read the blank instead, and take it for "all".
  */
-export function blankBesideName(all: readonly Argument[], watched: Iterable<string>): Denial | undefined {
+export function* blankBesideName(all: readonly Argument[], watched: Iterable<string>): Work<Denial | undefined> {
+  let count = 0;
   for (const key of watched) {
-    const values = occurrences(all, key).flatMap(valuesIn);
-    if (values.some(isBlank) && !values.every(isBlank)) {
-      return new Denial('argument-not-allowed', { key, reason: 'it holds an empty value beside a name' });
+    const kinds = new Set<boolean>();
+    for (const argument of occurrences(all, key)) {
+      for (const isBlank of blanksIn(argument)) {
+        if (kinds.add(isBlank).size > 1)
+          return new Denial('argument-not-allowed', { key, reason: 'it holds an empty value beside a name' });
+        if (++count % STEP_ITEMS === 0) yield;
+      }
     }
+    if (all.length > STEP_ITEMS) yield;
   }
   return undefined;
 }
 
-function valuesIn({ value, pair }: Argument): unknown[] {
-  if (pair !== undefined) return (value.string ?? '').split(',');
-  const values = [JSON.parse(value.raw) as unknown].flat(Number.POSITIVE_INFINITY);
-  return values.length > 0 ? values : [null];
-}
-
-function isBlank(value: unknown): boolean {
-  return value === null || value === '' || typeof value === 'boolean';
+/** For each value, through lists within lists, whether it is `null`, `""` or a boolean. An empty list is a blank. */
+function* blanksIn({ value: { raw, string = '' }, pair }: Argument): Iterable<boolean> {
+  if (pair !== undefined) return yield* string.split(',').map((part) => part === '');
+  const next = /[^[\],\s]/g;
+  if (!next.test(raw)) return yield true;
+  do {
+    const start = next.lastIndex - 1;
+    next.lastIndex = endOfValue(raw, start);
+    yield ['null', '""', 'true', 'false'].includes(raw.slice(start, next.lastIndex));
+  } while (next.test(raw));
 }

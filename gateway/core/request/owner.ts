@@ -3,6 +3,7 @@ import { Denial } from '../denial.ts';
 import { foldCase } from '../fold-case.ts';
 import { Json, stringsIn } from '../json.ts';
 import type { Lookup, Rule } from '../policy/policy.ts';
+import { atOnce, STEP_ITEMS, type Work } from '../work.ts';
 import { type Argument, byElement, keysOf, occurrences } from './arguments.ts';
 import { readTarget } from './request.ts';
 import { fill, variablesOf } from './required-names.ts';
@@ -26,11 +27,14 @@ export function argumentsOf(first: Lookup): string[] {
 }
 
 /** What must be asked before a call may go on. Throws the denial for arguments that cannot be asked about. */
-export function questionsFor(rule: Rule, given: readonly Argument[]): Question[] {
+export function* questionsFor(rule: Rule, given: readonly Argument[]): Work<Question[]> {
+  let count = 0;
   const questions = new Map<string, Question>();
   for (const [index, lookup] of rule.owner.entries()) {
     const variables = argumentsOf(lookup);
     for (const all of byElement(given)) {
+      count += all.length + 1;
+      if (count > STEP_ITEMS) yield;
       const found = new Map(variables.map((name) => [name, valuesToAsk(all, name)]));
       // What the path or `require` gives is there in every call, so it does not show that this one is meant.
       const isAlways = (name: string) =>
@@ -57,14 +61,20 @@ export function questionsFor(rule: Rule, given: readonly Argument[]): Question[]
 /** The same for a form that a running task asked for. Only a look-up that names one of its fields is made. */
 export function questionsForForm(rule: Rule, form: readonly Argument[]): Question[] {
   const meant = rule.owner.filter((lookup) => argumentsOf(lookup).some((key) => occurrences(form, key).length > 0));
-  return questionsFor({ ...rule, owner: meant }, form);
+  return atOnce(questionsFor({ ...rule, owner: meant }, form));
 }
 
 /** Whether the server will read the arguments of some look-up, in each element of a body that is a list. */
-export function picksByOwner({ owner }: Rule, given: readonly Argument[]): boolean {
+export function* picksByOwner({ owner }: Rule, given: readonly Argument[]): Work<boolean> {
   const picks = (all: readonly Argument[]) =>
     owner.some((lookup) => argumentsOf(lookup).every((key) => isRead(all, key)));
-  return owner.length > 0 && byElement(given).every(picks);
+  let count = 0;
+  for (const all of byElement(given)) {
+    if (!picks(all)) return false;
+    count += all.length + 1;
+    if (count > STEP_ITEMS) yield;
+  }
+  return true;
 }
 
 /** In another letter case or place the server may never read it, and take its absence for "all". */

@@ -5,6 +5,7 @@
 // tokens of the tree, with no comments, and with a space wherever two tokens could run together.
 
 import { parser } from '@prometheus-io/lezer-promql';
+import type { Work } from '../work.ts';
 
 /** In characters. */
 export const MAX_QUERY_LENGTH = 16_384;
@@ -14,6 +15,7 @@ export const MAX_QUERY_TOKENS = 1024;
 export const MAX_QUERY_DEPTH = 256;
 /** In characters. Every selector repeats the slice, so a short query could otherwise become a huge one. */
 export const MAX_ADDED_LENGTH = 1_048_576;
+const TOKENS_A_STEP = 32;
 
 interface Problem {
   readonly problem: string;
@@ -35,11 +37,15 @@ const NEEDS_NO_SPACE = /^[()[\]{},]?$/;
  * The query with a matcher on `label` in every selector, beside the caller's own; without a query, the bare selector.
  * `names` holds one legal name or more. A branch matches by prefix.
  */
-export function restrictPromql(query: string | undefined, label: string, names: readonly string[]): string | Problem {
+export function* restrictPromql(
+  query: string | undefined,
+  label: string,
+  names: readonly string[],
+): Work<string | Problem> {
   const matcher = matcherFor(label, names);
   if (query === undefined) return `{${matcher}}`;
   if (query.length > MAX_QUERY_LENGTH) return { problem: `the query is longer than ${MAX_QUERY_LENGTH} characters` };
-  const tokens = restrictedTokens(query, matcher);
+  const tokens = yield* restrictedTokens(query, matcher);
   if ('problem' in tokens) return tokens;
   if (tokens.filter((token) => token === matcher).length * matcher.length > MAX_ADDED_LENGTH) {
     return { problem: 'the query has too many selectors for so many streams: split it, or send a narrower scope' };
@@ -57,8 +63,8 @@ function matcherFor(label: string, names: readonly string[]): string {
   return `${label}=~${JSON.stringify(patterns.join('|'))}`;
 }
 
-function restrictedTokens(query: string, matcher: string): string[] | Problem {
-  const tree = parse(query);
+function* restrictedTokens(query: string, matcher: string): Work<string[] | Problem> {
+  const tree = yield* parse(query);
   if ('problem' in tree) return tree;
   const tokens: string[] = [];
   const open: string[] = [];
@@ -102,12 +108,12 @@ function restrictedTokens(query: string, matcher: string): string[] | Problem {
   return problem === undefined ? tokens : { problem };
 }
 
-function parse(query: string): ReturnType<typeof parser.parse> | Problem {
+function* parse(query: string): Work<ReturnType<typeof parser.parse> | Problem> {
   const parsing = STRICT_PARSER.startParse(query);
   try {
     // A step takes one token, or one run of spaces.
     for (let count = 0; count <= MAX_QUERY_TOKENS; ) {
-      if (query[parsing.parsedPos]?.trim()) count += 1;
+      if (query[parsing.parsedPos]?.trim() && ++count % TOKENS_A_STEP === 0) yield;
       const tree = parsing.advance();
       if (tree) return tree;
     }

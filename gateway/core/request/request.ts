@@ -5,6 +5,7 @@ import { Rejection, RPC_CODES } from '../denial.ts';
 import { JSON_TYPE, type ReceivedHeaders } from '../headers.ts';
 import { Json } from '../json.ts';
 import { pathProblem } from '../policy/path-safety.ts';
+import type { Work } from '../work.ts';
 
 /** A request's path and query, as they came. */
 export interface RequestTarget {
@@ -69,8 +70,8 @@ export function bodyText({ headers, body }: Request, expectedType: string): stri
 }
 
 /** A request body as JSON that the upstream cannot read in another way. */
-export function jsonBody(request: Request, maxDepth: number): Json {
-  const json = Json.parse(bodyText(request, JSON_TYPE), maxDepth);
+export function* jsonBody(request: Request, maxDepth: number): Work<Json> {
+  const json = yield* Json.read(bodyText(request, JSON_TYPE), maxDepth);
   if ('problem' in json) throw new Rejection(400, `The body ${json.problem}.`, RPC_CODES.parse);
   return json;
 }

@@ -8,16 +8,19 @@ import type { McpMemory } from '../../core/mcp/call.ts';
 import type { Rulebook } from '../../core/policy/rulebook.ts';
 import { corsHeaders, type Destination, destinationOf, type Site } from '../../core/request/destination.ts';
 import { type RequestTarget, readScopes, readTarget } from '../../core/request/request.ts';
+import { paced } from '../../core/work.ts';
 import type { Identity, Principals } from '../../identity/principals.ts';
 import { KeysUnavailable, type TokenVerifier } from '../../identity/token-verifier.ts';
 import type { FrontEnd } from '../front-end.ts';
-import { Lifetime } from '../lifetime.ts';
+import { type CallerSide, Lifetime } from '../lifetime.ts';
 import type { Parts } from '../parts.ts';
 import { HttpOutlet } from './http-outlet.ts';
 import type { Incoming } from './listener.ts';
 import { RequestBody } from './request-body.ts';
 
 const EXPOSED = ['mcp-session-id', 'mcp-protocol-version', 'www-authenticate', 'retry-after', 'content-disposition'];
+/** To learn whose turn a request must wait for takes a look at the store, which costs more than to read this much. */
+const UNPACED_BYTES = 16 * 1024;
 const NO_TOKEN: Identity = { principal: async () => ANONYMOUS };
 
 /** What the requests for one server share. */
@@ -42,7 +45,7 @@ export function siteOf(settings: ServerSettings): Site {
 }
 
 /** One HTTP request. */
-export class HttpFrontEnd implements FrontEnd {
+export class HttpFrontEnd implements FrontEnd, CallerSide {
   readonly headers: ReceivedHeaders;
   readonly isMcp: boolean;
   readonly outlet: HttpOutlet;
@@ -60,12 +63,12 @@ export class HttpFrontEnd implements FrontEnd {
     private readonly url: string | Denial | Rejection,
   ) {
     const { limits } = endpoint.settings;
-    this.#body = new RequestBody(request, limits.requestBytes);
+    this.lifetime = new Lifetime(endpoint.parts, this);
+    this.#body = new RequestBody(request, limits.requestBytes, this.lifetime);
     this.#target = readTarget(typeof url === 'string' ? url : '');
     this.headers = request.headers;
     this.isMcp = 'path' in this.#target && this.#target.path === rulebook.policy.mcpPath;
     this.outlet = new HttpOutlet(response, limits.requestTimeoutMs);
-    this.lifetime = new Lifetime(endpoint.parts.budget);
   }
 
   get socket() {
@@ -74,6 +77,18 @@ export class HttpFrontEnd implements FrontEnd {
 
   get readAt(): bigint {
     return this.#body.readAt;
+  }
+
+  counted(tenant: string, calls: 1 | -1): void {
+    const { line } = this.request;
+    if (!line) return;
+    line.tenant = tenant;
+    line.calls += calls;
+  }
+
+  evicted(refusal: Rejection): void {
+    this.#body.fail(refusal);
+    this.outlet.cutIfBehind();
   }
 
   async identify(): Promise<Identity> {
@@ -94,7 +109,7 @@ export class HttpFrontEnd implements FrontEnd {
       if (caller instanceof KeysUnavailable) throw new Rejection(503, 'Tokens cannot be checked just now.');
       return principals.identify(caller, readScopes(this.headers), this.rulebook.policy, token);
     } catch (thrown) {
-      if (thrown instanceof Denial) await this.#body.discard();
+      if (thrown instanceof Denial) await this.#body.discard(thrown);
       throw thrown;
     }
   }
@@ -102,10 +117,12 @@ export class HttpFrontEnd implements FrontEnd {
   async read(identity: Identity): Promise<Call> {
     const [target, destination] = [this.#target, this.#destination as Destination];
     if (target instanceof Rejection && !destination.isOpen) throw target;
-    // The share is the tenant's. A denial has to wait until the body has shown what form it must take.
-    const body = await this.#body.whole(async () => this.lifetime.lease(await identity.principal()));
+    const { lifetime } = this;
+    // A denial has to wait until the body has shown what form it must take.
+    if (this.#body.bytes > UNPACED_BYTES) lifetime.belongsTo(await identity.principal());
+    const body = await this.#body.whole();
     const { path = '', query } = target as Partial<RequestTarget>;
     const { method = '', headers } = this.request;
-    return destination.read({ method, path, query, headers, body }, identity.caller);
+    return paced(destination.read({ method, path, query, headers, body }, identity.caller), lifetime.pause);
   }
 }

@@ -1,7 +1,8 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Checked } from '../../core/answer/checked.ts';
 import type { Headers } from '../../core/headers.ts';
-import type { CheckedEvent, Head, Verdict } from '../../core/verdict.ts';
+import type { CheckedEvent, EventVerdict, Head, Verdict } from '../../core/verdict.ts';
+import { atOnce, type Work } from '../../core/work.ts';
 import type { Outlet } from '../front-end.ts';
 
 const LINE_FEED = 0x0a;
@@ -13,6 +14,7 @@ export class HttpOutlet implements Outlet {
   state: Outlet['state'] = 'waiting';
   /** Set on whatever answer leaves. */
   readonly always: Headers = { 'cache-control': 'private, no-store' };
+  #prepared: { readonly event: EventVerdict; readonly pieces: readonly (string | Buffer)[] } | undefined;
 
   /** A client that takes no byte for `stallMs` is cut off, and what was held for it is freed. */
   constructor(
@@ -44,29 +46,14 @@ export class HttpOutlet implements Outlet {
     else this.#send('');
   }
 
-  #event({ id, name, retry, body }: CheckedEvent): void {
-    let fields = '';
-    if (name !== undefined) fields += `event: ${name}\n`;
-    if (id !== undefined) fields += `id: ${id}\n`;
-    if (retry !== undefined) fields += `retry: ${retry}\n`;
-    if (!body) {
-      this.#send(fields ? `${fields}\n` : ':\n\n');
-      return;
-    }
-    let text = `${fields}data: `;
-    for (const chunk of body.chunks) {
-      if (chunk.length <= SMALL_BYTES || chunk.includes(LINE_FEED)) {
-        // A line end in the data came from the upstream's own `data:` lines.
-        text += chunk.toString('latin1').replaceAll('\n', '\ndata: ');
-        if (text.length <= SMALL_BYTES) continue;
-        this.#send(text);
-      } else {
-        if (text) this.#send(text);
-        this.#send(chunk);
-      }
-      text = '';
-    }
-    this.#send(`${text}\n\n`);
+  *prepare(event: EventVerdict): Work<void> {
+    this.#prepared = { event, pieces: yield* framed(event) };
+  }
+
+  #event(event: EventVerdict): void {
+    const pieces = this.#prepared?.event === event ? this.#prepared.pieces : atOnce(framed(event));
+    this.#prepared = undefined;
+    for (const piece of pieces) this.#send(piece);
   }
 
   #write({ chunks }: Checked): void {
@@ -98,6 +85,11 @@ export class HttpOutlet implements Outlet {
   cut(): void {
     this.state = 'done';
     this.response.destroy();
+  }
+
+  /** Frees what waits for a caller who is slow to read. */
+  cutIfBehind(): void {
+    if (this.state === 'done' ? this.response.writableLength > 0 : this.response.writableNeedDrain) this.cut();
   }
 
   /** Resolves once the answer has been taken, or the caller has left. */
@@ -132,4 +124,30 @@ export class HttpOutlet implements Outlet {
   #cutIfStalled(): void {
     this.response.setTimeout(this.stallMs);
   }
+}
+
+/** An event as it is written. Text is Latin-1. */
+function* framed({ id, name, retry, body }: CheckedEvent): Work<(string | Buffer)[]> {
+  let fields = '';
+  if (name !== undefined) fields += `event: ${name}\n`;
+  if (id !== undefined) fields += `id: ${id}\n`;
+  if (retry !== undefined) fields += `retry: ${retry}\n`;
+  if (!body) return [fields ? `${fields}\n` : ':\n\n'];
+  const pieces: (string | Buffer)[] = [];
+  let text = `${fields}data: `;
+  for (const chunk of body.chunks) {
+    if (chunk.length <= SMALL_BYTES || chunk.includes(LINE_FEED)) {
+      // A line end in the data came from the upstream's own `data:` lines.
+      text += chunk.toString('latin1').replaceAll('\n', '\ndata: ');
+      if (text.length <= SMALL_BYTES) continue;
+      pieces.push(Buffer.from(text, 'latin1'));
+      yield;
+    } else {
+      if (text) pieces.push(text);
+      pieces.push(chunk);
+    }
+    text = '';
+  }
+  pieces.push(`${text}\n\n`);
+  return pieces;
 }

@@ -5,6 +5,8 @@ import type { AddressInfo, Socket } from 'node:net';
 import { InputError } from '../../config/input-error.ts';
 import type { Address, Settings } from '../../config/settings.ts';
 import { readTlsFiles } from '../../config/tls-files.ts';
+import { openFileLimits } from '../open-files.ts';
+import { type Connection, Connections } from './connections.ts';
 import { hasBody } from './request-body.ts';
 
 /** Longer than the minute for which load balancers keep an idle connection, so that they are the ones to close it. */
@@ -14,6 +16,8 @@ const MAX_HEADER_BYTES = 64 * 1024;
 
 /** Node would hand over the socket for any `Upgrade`, and Java's client offers `h2c` with every ordinary request. */
 export class Incoming extends IncomingMessage {
+  line: Connection | undefined;
+
   get upgrade(): boolean {
     return this.method === 'GET' && this.headers.upgrade?.toLowerCase() === 'websocket' && !hasBody(this);
   }
@@ -24,8 +28,13 @@ export class Incoming extends IncomingMessage {
 /** The gateway's server. A WebSocket handshake reaches `handle` like any request, and can be refused like one. */
 export function createListener(
   { tls, limits }: Settings,
-  handle: RequestListener<typeof Incoming>,
+  listener: RequestListener<typeof Incoming>,
 ): Server<typeof Incoming> {
+  const connections = new Connections(openFileLimits().connections);
+  const handle: typeof listener = (request, response) => {
+    request.line = connections.use(request.socket);
+    listener(request, response);
+  };
   const options = {
     IncomingMessage: Incoming,
     requestTimeout: limits.requestTimeoutMs,
@@ -37,6 +46,7 @@ export function createListener(
   const server = tls
     ? createTlsServer({ ...options, ...readTlsFiles(tls, 'tls'), handshakeTimeout: limits.requestTimeoutMs }, handle)
     : createServer(options, handle);
+  server.on('connection', (socket: Socket) => connections.add(socket));
   return server.on('upgrade', (request: Incoming, socket: Socket, head: Buffer) => {
     const response = new ServerResponse(request);
     response.shouldKeepAlive = false;

@@ -1,12 +1,14 @@
 import type { IncomingMessage } from 'node:http';
-import { Rejection } from '../../core/denial.ts';
+import { type Denial, Rejection } from '../../core/denial.ts';
 import type { Lease } from '../budget.ts';
-import { STOPPED } from '../lifetime.ts';
+import { type Lifetime, STOPPED } from '../lifetime.ts';
 
 /** How much is held for a caller whose token has not been seen yet. */
 const UNVOUCHED_BYTES = 64 * 1024;
 /** Chunks are joined this many at a time: one of a single byte costs a hundred times that to keep. */
 const JOIN_CHUNKS = 64;
+/** Beside its bytes, a body is held as text, and once more as it is sent. */
+const COPIES = 2;
 
 /** Reads a request's body in two steps, before and after its token, and notes when the last byte came. */
 export class RequestBody {
@@ -16,41 +18,62 @@ export class RequestBody {
   #joined = 0;
   #bytes = 0;
   #ended: boolean;
+  #fail: ((reason: unknown) => void) | undefined;
+  readonly #lease: Lease;
 
   constructor(
     private readonly request: IncomingMessage,
     private readonly limit: number,
+    private readonly lifetime: Lifetime,
   ) {
+    this.#lease = lifetime.lease();
     this.#ended = !hasBody(request);
+  }
+
+  get bytes(): number {
+    return this.#bytes;
   }
 
   /** Reads all of a small body. No other work comes before it, so none delays the start of a denial's floor. */
   async begin(): Promise<void> {
-    if (Number(this.request.headers['content-length']) > this.limit) throw this.#tooLarge();
+    const announced = Number(this.request.headers['content-length']);
+    if (announced > this.limit) throw this.#dropRest(this.#tooLarge());
     if (this.#ended) return;
     await this.#read((chunk) => {
+      // A body that is all there is counted a moment later, against its tenant.
+      if (this.#bytes !== announced) this.#lease.hold(this.#bytes);
       this.#keep(chunk);
       return this.#bytes <= UNVOUCHED_BYTES;
     });
   }
 
-  /** The whole body, held under the caller's share of the buffer budget. */
-  async whole(share: () => Promise<Lease>): Promise<Buffer> {
+  /** The whole body, held under the buffer budget. */
+  async whole(): Promise<Buffer> {
     if (!this.#ended) {
-      const lease = await share();
-      lease.hold(this.#bytes);
       await this.#read((chunk) => {
-        lease.hold(this.#bytes);
+        this.#lease.hold(this.#bytes);
         this.#keep(chunk);
         return true;
       });
     }
+    this.#lease.hold(0);
+    const headBytes = this.request.rawHeaders.reduce((sum, text) => sum + text.length, this.request.url?.length ?? 0);
+    this.lifetime.holdsRequest(this.#bytes, this.#bytes * COPIES + headBytes);
     return Buffer.concat(this.#chunks.splice(0));
   }
 
   /** Reads on and keeps nothing, so that a denial's floor counts from the last byte. */
-  async discard(): Promise<void> {
-    if (!this.#ended) await this.#read(() => true);
+  async discard(denial: Denial): Promise<void> {
+    if (this.#ended) return;
+    this.#chunks.length = 0;
+    this.#lease.hold(0);
+    this.lifetime.belongsTo(denial);
+    await this.#read(() => true);
+  }
+
+  /** Ends a read that is waiting for the caller. */
+  fail(reason: unknown): void {
+    this.#fail?.(reason);
   }
 
   #keep(chunk: Buffer): void {
@@ -64,18 +87,20 @@ export class RequestBody {
     return new Promise((resolve, reject) => {
       const finish = (settle: () => void) => {
         request.off('data', onData).off('end', onEnd).off('close', onClose);
+        this.#fail = undefined;
         settle();
       };
+      const fail = (reason: unknown) => finish(() => reject(this.#dropRest(reason)));
+      this.#fail = fail;
       const onData = (chunk: Buffer) => {
         try {
           this.#bytes += chunk.length;
           if (this.#bytes > this.limit) throw this.#tooLarge();
-          if (take(chunk)) return;
+          if (take(chunk)) return this.#giveWay();
           request.pause();
           finish(resolve);
         } catch (refusal) {
-          // The rest flows away unread. Closing now could cost the caller the answer.
-          finish(() => reject(refusal));
+          fail(refusal);
         }
       };
       const onEnd = () => {
@@ -88,6 +113,25 @@ export class RequestBody {
       if (request.destroyed) return onClose();
       request.on('data', onData).on('end', onEnd).on('close', onClose).resume();
     });
+  }
+
+  /** The rest flows away unread. Closing now could cost the caller the answer. */
+  #dropRest(refusal: unknown): unknown {
+    this.#chunks.length = 0;
+    const drop = ({ length }: Buffer) => {
+      this.#bytes += length;
+      this.#giveWay();
+    };
+    this.request.on('data', drop).resume();
+    return refusal;
+  }
+
+  /** The caller's connection is not read until its tenant's turn. */
+  #giveWay(): void {
+    const turn = this.#bytes > UNVOUCHED_BYTES && this.lifetime.turn();
+    if (!turn) return;
+    this.request.pause();
+    void turn.then(() => this.request.resume());
   }
 
   #tooLarge(): Rejection {

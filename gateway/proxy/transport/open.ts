@@ -1,6 +1,6 @@
 import type { Report, ServerSettings } from '../../config/settings.ts';
-import { BufferBudget } from '../budget.ts';
 import type { OpenTransport } from '../parts.ts';
+import { resources } from '../resources.ts';
 import { CommandTransport } from './command/transport.ts';
 import { HttpTransport } from './http.ts';
 import { openWhenAble } from './unready.ts';
@@ -9,11 +9,11 @@ import { openWhenAble } from './unready.ts';
 export function openTransport(
   { upstream, limits, path }: ServerSettings,
   report?: Report,
-  budget = new BufferBudget(Infinity),
+  { budget, turns } = resources(Infinity, Infinity),
 ): OpenTransport {
   if ('command' in upstream) {
     const named: Report | undefined = report && ((message, fields) => report(message, { server: path, ...fields }));
-    return new CommandTransport(upstream, { limits, budget, report: named });
+    return new CommandTransport(upstream, { limits, budget, turns, report: named });
   }
   const open = () => new HttpTransport(upstream, limits);
   return path === undefined ? open() : openWhenAble(open);

@@ -9,6 +9,7 @@ import { decompressed } from './decompress.ts';
 
 /** The upstream is paused while this much of its answer waits to be read. */
 const HIGH_WATER_BYTES = 256 * 1024;
+const HIGH_WATER_CHUNKS = 256;
 /** More waiting chunks than this are small ones, which cost far more than their bytes to keep. They are joined. */
 const MANY_CHUNKS = 16;
 
@@ -19,6 +20,7 @@ const MANY_CHUNKS = 16;
 export class UpstreamCall implements Sending, Dispatcher.DispatchHandler, AsyncIterableIterator<Buffer> {
   wasSent = false;
   socket: Duplex | undefined;
+  onBacklog: Sending['onBacklog'];
   readonly #queue: Buffer[] = [];
   #queuedBytes = 0;
   #head: AnswerHead | undefined;
@@ -55,6 +57,7 @@ export class UpstreamCall implements Sending, Dispatcher.DispatchHandler, AsyncI
     const queue = this.#queue;
     const value = queue.length > MANY_CHUNKS ? Buffer.concat(queue.splice(0)) : (queue.shift() as Buffer);
     this.#queuedBytes -= value.length;
+    this.onBacklog?.(this.#queuedBytes);
     return { done: false, value };
   }
 
@@ -119,7 +122,8 @@ export class UpstreamCall implements Sending, Dispatcher.DispatchHandler, AsyncI
     if (chunk.length === 0 || this.#failure) return;
     this.#queue.push(chunk);
     this.#queuedBytes += chunk.length;
-    if (this.#queuedBytes >= HIGH_WATER_BYTES) controller.pause();
+    if (this.#queuedBytes >= HIGH_WATER_BYTES || this.#queue.length >= HIGH_WATER_CHUNKS) controller.pause();
+    this.onBacklog?.(this.#queuedBytes);
     this.#wake?.();
   }
 

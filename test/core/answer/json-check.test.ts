@@ -26,16 +26,10 @@ async function check(pieces: (Buffer | string)[], options: Partial<JsonCheckOpti
 
 const byteByByte = (bytes: Buffer) => [...bytes].map((byte) => Buffer.of(byte));
 
-/** How often the event loop turned while `work` ran. */
-async function turnsDuring(work: () => Promise<unknown>): Promise<number> {
-  let turns = 0;
-  let next = setImmediate(function count() {
-    turns++;
-    next = setImmediate(count);
-  });
-  await work();
-  clearImmediate(next);
-  return turns;
+async function pausesIn(pieces: (Buffer | string)[], options: Partial<JsonCheckOptions> = {}): Promise<number> {
+  let pauses = 0;
+  await check(pieces, { ...options, pause: () => void pauses++ });
+  return pauses;
 }
 
 describe('verdicts', () => {
@@ -128,29 +122,33 @@ describe('with onViolation', () => {
   });
 });
 
-describe('the event loop', () => {
-  const large = Buffer.from(SHAPES['MCP text'].write(50_000));
+describe('steps', () => {
+  const large = Buffer.from(SHAPES['MCP text'].write(5000));
 
-  test('does not turn for a small message, even one that needs the walker', async () => {
+  test('a small message never pauses, even one that needs the walker', async () => {
     const rules = { ...DEFAULT_RULES };
-    expect(await turnsDuring(() => check([SHAPES['MCP text'].write(20)], { rules, covers: () => false }))).toBe(0);
+    expect(await pausesIn([SHAPES['MCP text'].write(20)], { rules, covers: () => false })).toBe(0);
   });
 
-  test('turns while the scanner reads one huge chunk, or many small ones', async () => {
-    expect(await turnsDuring(() => check([large]))).toBeGreaterThan(2);
+  test('the scanner pauses within one huge chunk, and between many small ones', async () => {
+    expect(await pausesIn([large])).toBeGreaterThan(large.length / 16_384);
     const pieces = Array.from({ length: Math.ceil(large.length / 1000) }, (_, index) =>
       large.subarray(index * 1000, (index + 1) * 1000),
     );
-    expect(await turnsDuring(() => check(pieces))).toBeGreaterThan(2);
+    expect(await pausesIn(pieces)).toBeGreaterThan(pieces.length - 5);
   });
 
-  test('turns while the walker reads', async () => {
-    const text = JSON.stringify([{ slug: 'beta' }, rows(5000)]);
-    expect(await turnsDuring(() => check([text], { onViolation() {} }))).toBeGreaterThan(5);
+  test('the walker pauses too', async () => {
+    const text = JSON.stringify([{ slug: 'beta' }, rows(1000)]);
+    expect(await pausesIn([text], { onViolation() {} })).toBeGreaterThan(text.length / 2048);
   });
 
   test('checks that interleave share no verdict', async () => {
-    const verdicts = await Promise.all([check([large]), check([large], { covers: (name) => name === 'alpha' })]);
+    const pause = async () => {};
+    const verdicts = await Promise.all([
+      check([large], { pause }),
+      check([large], { pause, covers: (name) => name === 'alpha' }),
+    ]);
     expect(verdicts.map(({ denial }) => denial?.detail.slug)).toEqual([undefined, 'acmeCo/prod/api']);
   });
 });

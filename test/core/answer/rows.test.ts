@@ -113,14 +113,13 @@ test('damaged text ends in a denial or a verdict, and never in a fault or a hang
     expect(outcome.cause ?? typeof outcome.text, text).toMatch(/^(?:string|response-unreadable)$/);
   }));
 
-test('other requests get their turn while a long list is read', async () => {
-  const text = JSON.stringify({ pages: [{ rows: Array(200_000).fill({ by: { org: 'alpha' } }) }] });
-  let turns = 0;
-  let next = setImmediate(function count() {
-    turns++;
-    next = setImmediate(count);
-  });
-  await narrow(text);
-  clearImmediate(next);
-  expect(turns).toBeGreaterThan(2);
+test.each([
+  [10, 0],
+  [1000, 1000],
+])('a list of %i rows pauses %i times', async (count, least) => {
+  const text = JSON.stringify({ pages: [{ rows: Array(count).fill({ by: { org: 'alpha' } }) }] });
+  let pauses = 0;
+  await narrowRows([Buffer.from(text)], 'body', [RULE], slice, () => void pauses++);
+  expect(Math.round(pauses / 100) * 100).toBe(least);
+  expect(pauses > 0).toBe(least > 0);
 });

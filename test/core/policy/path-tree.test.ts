@@ -5,6 +5,7 @@ import { PathTree } from '../../../gateway/core/policy/path-tree.ts';
 import { compileRoute } from '../../../gateway/core/policy/route.ts';
 import { Rulebook } from '../../../gateway/core/policy/rulebook.ts';
 import { compileUriTemplate } from '../../../gateway/core/policy/uri-template.ts';
+import { atOnce } from '../../../gateway/core/work.ts';
 import { runs } from '../../support/fuzz.ts';
 import { rulebookOf } from '../../support/rules.ts';
 
@@ -82,6 +83,7 @@ vi.mock('../../../gateway/core/policy/path-tree.ts', async (original) => {
     constructor(entries, patternOf) {
       const tree = plain.scans ? { candidates: () => entries } : new real.PathTree(entries, patternOf);
       this.candidates = (text) => tree.candidates(text);
+      this.fill = () => tree.fill();
     }
   }
   return { PathTree: Chosen };
@@ -141,6 +143,7 @@ test("no look-up goes through the policy's lists", () => {
     resources: Object.fromEntries(many((n) => [`db://r${n}`, ANY])),
     passthrough: many((n) => ({ route: `GET /p${n}`, access: 'public' })),
   });
+  atOnce(rulebook.prepared());
   for (const list of ['routes', 'resources', 'passthrough']) {
     Object.defineProperty(rulebook.policy[list], 0, { get: () => expect.unreachable(`${list} was scanned`) });
   }

@@ -7,10 +7,11 @@ import {
   MAX_QUERY_TOKENS,
   restrictPromql,
 } from '../../../gateway/core/request/promql.ts';
+import { atOnce } from '../../../gateway/core/work.ts';
 import { runs } from '../../support/fuzz.ts';
 import { LAST, NO_PROMETHEUS, Prometheus } from '../../support/prometheus.ts';
 
-const restrict = (query, names = ['acme']) => restrictPromql(query, 'tenant', names);
+const restrict = (query, names = ['acme']) => atOnce(restrictPromql(query, 'tenant', names));
 const refusal = (text) => ({ problem: expect.stringContaining(text) });
 
 /** Each is a metric's name to one parser or both, and also a keyword or a function. */

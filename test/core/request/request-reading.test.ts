@@ -12,6 +12,7 @@ import { Rulebook } from '../../../gateway/core/policy/rulebook.ts';
 import { authorize } from '../../../gateway/core/request/authorize.ts';
 import { readTarget } from '../../../gateway/core/request/request.ts';
 import { readInput } from '../../../gateway/core/request/route-call.ts';
+import { atOnce } from '../../../gateway/core/work.ts';
 import { runs } from '../../support/fuzz.ts';
 
 const data = policySchema.parse({
@@ -42,7 +43,7 @@ function isAllowed(url) {
   const target = readTarget(url);
   if (target instanceof Rejection) return false;
   const request = { ...target, method: 'GET', body: Buffer.alloc(0) };
-  const call = unlessRejected(() => readInput(request, rulebook.route('GET', target.path), 512));
+  const call = unlessRejected(() => atOnce(readInput(request, rulebook.route('GET', target.path), 512)));
   return call !== undefined && !(authorize(rulebook, principal, call) instanceof Denial);
 }
 
@@ -97,7 +98,7 @@ test('a decoder that ignores case, and takes the first or the last key, reads th
       object(['name', 'NAME', 'n\\u0061me', 'x', 'y'], word),
     )
     .map(([outer, inner]) => `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"own"${inner}}${outer}}`);
-  const allow = (body) => unlessRejected(() => readMessage({ headers, body: Buffer.from(body) }, 512));
+  const allow = (body) => unlessRejected(() => atOnce(readMessage({ headers, body: Buffer.from(body) }, 512)));
   const count = (body, key) => body.replace('\\u0061', 'a').toUpperCase().split(`"${key}":`).length - 1;
   forAllAllowed(bodies, allow, (body) => ['ID', 'METHOD', 'PARAMS', 'NAME'].every((key) => count(body, key) === 1));
 });

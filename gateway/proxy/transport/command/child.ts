@@ -5,7 +5,9 @@ import { setImmediate } from 'node:timers/promises';
 import type { Limits, Report } from '../../../config/settings.ts';
 import { UpstreamFailure } from '../../../core/denial.ts';
 import { type Launch, SLICE_VARIABLE } from '../../../core/launch.ts';
-import type { BufferBudget, Lease } from '../../budget.ts';
+import { STEP_LENGTH } from '../../../core/work.ts';
+import type { Budget, Lease } from '../../budget.ts';
+import type { Turns } from '../../turns.ts';
 import { asLine, LineSplitter } from './lines.ts';
 import type { Reaper } from './reaper.ts';
 import { logStderr } from './stderr-log.ts';
@@ -14,13 +16,13 @@ import { logStderr } from './stderr-log.ts';
 const [TERM_AFTER_MS, KILL_AFTER_MS] = [250, 1000];
 /** How long a process's last words are waited for. A child that left its group may keep the pipes open for good. */
 const LAST_WORDS_MS = 1000;
-const TURN_MS = 1;
 const LAST_LINES = 5;
 
 /** What all the processes of one server share. */
 export interface Surroundings {
   readonly limits: Limits;
-  readonly budget: BufferBudget;
+  readonly budget: Budget;
+  readonly turns: Turns;
   readonly reaper: Reaper;
   /** A command that only tries calls has no log, and no ledger. It tells of stderr in a failure's reason. */
   readonly report: Report | undefined;
@@ -138,16 +140,13 @@ export class Child {
   }
 
   async #read({ stdout }: ChildProcessWithoutNullStreams): Promise<void> {
-    const { limits, budget } = this.around;
+    const { limits, budget, turns } = this.around;
     const lines = new LineSplitter(limits.responseBytes, budget.lease(this.start.tenant));
     try {
       for await (const chunk of stdout) {
-        let turnEnds = performance.now() + TURN_MS;
         for (const line of this.#stopped ? [] : lines.feed(chunk)) {
           await this.listener.line(line);
-          if (performance.now() < turnEnds) continue;
-          await setImmediate();
-          turnEnds = performance.now() + TURN_MS;
+          if (chunk.length > STEP_LENGTH) await turns.pause(this.start.tenant);
         }
         await setImmediate();
       }

@@ -75,7 +75,8 @@ export class Conversation {
     readonly terms: Terms,
   ) {
     const { rulebook, principal } = terms.permit;
-    this.#syntax = { ...inspectionOf(rulebook, principal, NO_CALL, 'message'), walks: SYNTAX_ONLY };
+    const pause = () => around.turns.pause(terms.tenant);
+    this.#syntax = { ...inspectionOf(rulebook, principal, NO_CALL, 'message', pause), walks: SYNTAX_ONLY };
     this.#abandoned = new LRUCache({ max: MAX_ABANDONED, ttl: around.limits.upstreamTimeoutMs });
     this.#child = new Child(around, terms, { line: (line) => this.#hear(line), fault: (why) => this.#fail(why) });
     this.#idleTimer = setTimeout(() => this.#calls.size > 0 || this.end('it was idle'), terms.idleMs).unref();
