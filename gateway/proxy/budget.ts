@@ -1,5 +1,6 @@
 import { Denial, Rejection } from '../core/denial.ts';
 import { NO_PAUSE, STEP_LENGTH } from '../core/work.ts';
+import { type Placed, Roster } from './roster.ts';
 
 export const NO_BYTES = new Rejection(503, 'Too many bytes are in flight for this caller. Try again shortly.');
 export const NO_FILES = new Rejection(
@@ -14,22 +15,25 @@ export interface Lease {
 }
 
 /** What one request holds of a budget. */
-export interface Claim {
+export interface Claim extends Placed {
   holder: string;
   amount: number;
+  /** Higher for one that began to hold later. The budget sets it. */
+  order: number;
   /** Ends the request, to make room for a tenant who holds less. */
   readonly evict?: (refusal: Rejection) => void;
 }
 
 interface Holding {
   amount: number;
-  readonly claims: Set<Claim>;
+  readonly claims: Roster<Claim>;
 }
 
 /** Shares memory, or open files. A tenant may take all that is free. Past that, the one who holds the most is refused. */
 export class Budget {
   readonly #holdings = new Map<string, Holding>();
   #held = 0;
+  #claimed = 0;
 
   constructor(
     readonly limit: number,
@@ -42,7 +46,7 @@ export class Budget {
 
   /** For what belongs to no one request, and so cannot be ended to make room. */
   lease(holder: string): Lease {
-    const claim = { holder, amount: 0 };
+    const claim = { holder, amount: 0, place: -1, order: 0 };
     return { hold: (bytes) => this.set(claim, holder, bytes) };
   }
 
@@ -53,7 +57,15 @@ export class Budget {
     while (more > 0 && this.#held + more > this.limit) {
       const most = largest(this.#holdings.values());
       const own = (this.#holdings.get(holder)?.amount ?? 0) + more;
-      const evicted = most && most.amount > own ? largest([...most.claims].filter(({ evict }) => evict)) : undefined;
+      const evicted =
+        most && most.amount > own
+          ? largest(
+              most.claims
+                .all()
+                .filter(({ evict }) => evict)
+                .sort((a, b) => a.order - b.order),
+            )
+          : undefined;
       if (!evicted) throw this.refusal;
       this.#put(evicted, 0);
       evicted.evict?.(this.refusal);
@@ -74,11 +86,12 @@ export class Budget {
     claim.amount = amount;
     if (more === 0) return;
     this.#held += more;
-    const holding = this.#holdings.get(holder);
+    let holding = this.#holdings.get(holder);
     if (!holding) {
-      this.#holdings.set(holder, { amount, claims: new Set([claim]) });
-      return;
+      holding = { amount: 0, claims: new Roster() };
+      this.#holdings.set(holder, holding);
     }
+    if (claim.place === -1) claim.order = ++this.#claimed;
     holding.amount += more;
     if (amount > 0) holding.claims.add(claim);
     else holding.claims.delete(claim);

@@ -94,11 +94,11 @@ export async function exchange(parts: Parts, front: FrontEnd): Promise<Outcome> 
     while ('lookup' in decided) decided = await lookUp(decided, identity);
     if (isPermit(decided)) await carry(decided, identity);
     else front.outlet.release(decided);
-    return { ...account(), recorded: shadowed };
+    return { recorded: shadowed, ...account() };
   } catch (refusal) {
     admitted?.refused(refusal);
     const recorded = await denier.refuse(refusal, account(), front, judge ? judge.protocol.awaited : call?.id);
-    return { ...account(), recorded: recorded ?? shadowed, refusal };
+    return { recorded: recorded ?? shadowed, refusal, ...account() };
   } finally {
     admitted?.leave();
   }

@@ -41,8 +41,8 @@ export class Lifetime {
     this.#sending?.abort(refusal);
     this.side?.evicted(refusal);
   };
-  readonly #bytes: Claim = { holder: '', amount: 0, evict: this.#evict };
-  readonly #files: Claim = { holder: '', amount: 0, evict: this.#evict };
+  readonly #bytes: Claim = { holder: '', amount: 0, place: -1, order: 0, evict: this.#evict };
+  readonly #files: Claim = { holder: '', amount: 0, place: -1, order: 0, evict: this.#evict };
 
   constructor(
     private readonly parts: Resources,
@@ -138,7 +138,9 @@ export class Lifetime {
   /** Ties what is sent upstream to this request, so that it ends when the request does. */
   owns(sending: Sending): Sending {
     this.#sending = sending;
-    sending.onBacklog = (bytes) => sending === this.#sending && this.#countBacklog(bytes);
+    // Named first: see docs/architecture.md on what keeps a request's objects alive.
+    const onBacklog = (bytes: number) => sending === this.#sending && this.#countBacklog(bytes);
+    sending.onBacklog = onBacklog;
     if (this.#stopped || this.#refusal) sending.abort(this.#refusal ?? STOPPED);
     return sending;
   }

@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { HttpFrontEnd } from '../proxy/http/front-end.ts';
+import { Roster } from '../proxy/roster.ts';
 import { deadlines } from './service.ts';
 
 /** The requests in progress, which a shutdown waits for. */
 export class OpenRequests {
   draining = false;
-  readonly #open = new Set<HttpFrontEnd>();
+  readonly #open = new Roster<HttpFrontEnd>();
 
   get size(): number {
     return this.#open.size;
@@ -25,9 +26,9 @@ export class OpenRequests {
     const start = performance.now();
     const by = deadlines(graceMs);
     this.draining = true;
-    for (const front of this.#open) drain(front);
+    for (const front of this.#open.all()) drain(front);
     await this.#emptied(start + by.calls);
-    for (const { lifetime, outlet } of this.#open) {
+    for (const { lifetime, outlet } of this.#open.all()) {
       lifetime.stop();
       outlet.cut();
     }

@@ -10,7 +10,7 @@ test('nobody is refused or evicted while there is room, or while another holds m
   const change = fc.tuple(fc.nat(7), fc.constantFrom(...HOLDERS), fc.nat(60));
   const holds = (changes) => {
     const budget = new Budget(LIMIT, NO_BYTES);
-    const claims = Array.from({ length: 8 }, () => ({ holder: '', amount: 0 }));
+    const claims = Array.from({ length: 8 }, () => ({ holder: '', amount: 0, place: -1 }));
     const sum = (some) => some.reduce((total, { amount }) => total + amount, 0);
     for (const [index, holder, amount] of changes) {
       // What would be held if the change were granted.

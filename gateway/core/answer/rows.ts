@@ -86,7 +86,7 @@ class Rows {
   ) {
     // Rows repeat a few names.
     const known = new Map<string, boolean>();
-    this.#covers = (name) => {
+    const covers: (name: string) => boolean = (name) => {
       let isCovered = known.get(name);
       if (isCovered === undefined) {
         isCovered = slice.covers(name, 'read');
@@ -94,6 +94,7 @@ class Rows {
       }
       return isCovered;
     };
+    this.#covers = covers;
   }
 
   /** A JSON-RPC message. A finished task holds its call's result one level down. */

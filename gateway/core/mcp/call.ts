@@ -77,11 +77,11 @@ function* post(rulebook: Rulebook, request: Request, open: () => McpRequest): Wo
     const context = open();
     const reading = read?.(message.json, context);
     return {
-      ...reading?.asked,
       decide(principal) {
         if (!reading) throw new Denial('unknown-method');
         return permitMessage(context, principal, message, reading.decide(principal));
       },
+      ...reading?.asked,
     };
   });
 }

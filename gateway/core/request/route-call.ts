@@ -27,7 +27,7 @@ export function routeCall(rulebook: Rulebook, request: Request): Call {
   const { method, path } = request;
   const targets = rulebook.route(method, path);
   const { tool, ruleName, floorMs } = askedFor(`${method} ${path}`, targets);
-  return { tool, ruleName, floorMs, authorize: (caller) => decide(rulebook, request, targets, caller) };
+  return { tool, ruleName, floorMs, targets, authorize: (caller) => decide(rulebook, request, targets, caller) };
 }
 
 function* decide(rulebook: Rulebook, request: Request, targets: Target[], caller: Principal | Denial): Work<Next> {

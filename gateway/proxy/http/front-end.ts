@@ -14,6 +14,7 @@ import { KeysUnavailable, type TokenVerifier } from '../../identity/token-verifi
 import type { FrontEnd } from '../front-end.ts';
 import { type CallerSide, Lifetime } from '../lifetime.ts';
 import type { Parts } from '../parts.ts';
+import type { Placed } from '../roster.ts';
 import { HttpOutlet } from './http-outlet.ts';
 import type { Incoming } from './listener.ts';
 import { RequestBody } from './request-body.ts';
@@ -45,7 +46,8 @@ export function siteOf(settings: ServerSettings): Site {
 }
 
 /** One HTTP request. */
-export class HttpFrontEnd implements FrontEnd, CallerSide {
+export class HttpFrontEnd implements FrontEnd, CallerSide, Placed {
+  place = -1;
   readonly headers: ReceivedHeaders;
   readonly isMcp: boolean;
   readonly outlet: HttpOutlet;

@@ -65,21 +65,23 @@ export class HttpTransport implements OpenTransport {
 
 function withholdSecret(call: Sending, permit: Permit, place: SecretHeader): void {
   const answer = call.answer.bind(call);
-  call.answer = async () => {
+  const without: Sending['answer'] = async () => {
     const { headers, ...rest } = await answer();
     return { ...rest, headers: withoutSecret(headers, permit, place) };
   };
+  call.answer = without;
 }
 
 /** Repeated by the upstream, it would tell the caller whether its call was recorded. */
 function withholdParent(call: Sending): void {
   const answer = call.answer.bind(call);
-  call.answer = async () => {
+  const without: Sending['answer'] = async () => {
     const given = await answer();
     if (given.headers.traceparent === undefined) return given;
     const { traceparent: _, ...headers } = given.headers;
     return { ...given, headers };
   };
+  call.answer = without;
 }
 
 /** undici drops a connection on a `100 Continue` that it did not ask for, but passes over a 102. */

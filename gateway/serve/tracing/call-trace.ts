@@ -42,12 +42,13 @@ export class CallTrace implements Transport {
     private readonly arrival: Arrival,
   ) {
     const read = front.read.bind(front);
-    front.read = async (identity) => {
+    const notingCall: typeof front.read = async (identity) => {
       const call = await read(identity);
       this.#message = call.message;
       if (call.id && this.#span.context.traceFlags) this.#watchReplies();
       return call;
     };
+    front.read = notingCall;
   }
 
   send(permit: Permit, secret?: string): Sending {
@@ -81,10 +82,11 @@ export class CallTrace implements Transport {
   #watchReplies(): void {
     const { outlet } = this.front;
     const release = outlet.release.bind(outlet);
-    outlet.release = (verdict) => {
+    const notingVerdict: typeof outlet.release = (verdict) => {
       release(verdict);
       if (verdict.body) this.#rpcError ??= rpcErrorIn(verdict.body);
     };
+    outlet.release = notingVerdict;
   }
 
   #describe(outcome: Outcome, status: number | undefined, end: number): SpanRecord[] {
@@ -135,5 +137,7 @@ function watchAnswer(child: Child): void {
   });
   const { sending } = child;
   const answer = sending.answer.bind(sending);
-  sending.answer = () => answer().then((given) => heard({ ...given, body: watched(given.body) }), failed);
+  const timed: Sending['answer'] = () =>
+    answer().then((given) => heard({ ...given, body: watched(given.body) }), failed);
+  sending.answer = timed;
 }

@@ -138,11 +138,12 @@ export class Conversation {
     const streamTimer = mayStream ? setTimeout(() => reply.beginStream(), STREAM_AFTER_MS) : undefined;
     const isTask = message.get('params', 'task') !== undefined;
     this.#calls.set(fresh.raw, { ...asked, token, sentToken, rules, isTask, streamTimer });
-    reply.onAbort = (timedOut) => {
+    const onAbort: Reply['onAbort'] = (timedOut) => {
       const params = { requestId: Number(fresh.raw), reason: 'Nobody waits for the answer.' };
       this.#abandon(fresh.raw, Json.of({ jsonrpc: '2.0', method: 'notifications/cancelled', params }));
       if (timedOut) this.#ping();
     };
+    reply.onAbort = onAbort;
   }
 
   /** Without a session two clients of one caller may use the same id, and each cancels by closing its stream. */
