@@ -14,11 +14,14 @@ export const RESOURCE = 'https://tools.example.com/mcp';
 /** A prefix for a command, under which file modes bind root too. */
 export const BOUND_BY_MODES = process.getuid?.() === 0 ? ['setpriv', '--bounding-set=-all', '--inh-caps=-all'] : [];
 
+/** No test needs the machine's own CAs, and reading them is a tenth of each start. */
+const environment = (own) => ({ ...process.env, NODE_EXTRA_CA_CERTS: undefined, ...own });
+
 const POLICY = { version: 1, classes: ['stream-state', 'cost'], guest: 'stream-state', tools: {} };
 
 /** Runs the built binary to its end. */
 export async function rowfence(args, { cwd = ROOT, env = {}, input = '' } = {}) {
-  const child = spawn(process.execPath, [BINARY, ...args], { cwd, env: { ...process.env, ...env } });
+  const child = spawn(process.execPath, [BINARY, ...args], { cwd, env: environment(env) });
   child.stdin.on('error', () => {}).end(input);
   const [stdout, stderr, [status]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
   return { status, stdout, stderr };
@@ -112,7 +115,7 @@ export class Site {
   /** Starts `serve` and waits until it listens. */
   async serve({ args = [], env = {}, under = [] } = {}) {
     const [program, ...rest] = [...under, process.execPath, BINARY, 'serve', ...args];
-    const gateway = await watchGateway(spawn(program, rest, { cwd: this.dir, env: { ...process.env, ...env } }));
+    const gateway = await watchGateway(spawn(program, rest, { cwd: this.dir, env: environment(env) }));
     this.gateways.push(gateway);
     return gateway;
   }
