@@ -42,7 +42,6 @@ export async function createMissingKeys(settings: Settings): Promise<string[]> {
     chmodSync(path, mode);
     written.push(path);
   };
-  const newPrivateJwk = () => generateKeyPairSync('ed25519').privateKey.export({ format: 'jwk' });
   const publicHalf = ({ key }: NamedKey) => createPublicKey(key).export({ format: 'jwk' });
 
   create(SIGNING_KEY, 0o600, newPrivateJwk());
@@ -109,4 +108,13 @@ function readJwk<T>(path: string, schema: z.ZodType<T>, what: string): T {
     // The parser's own message could quote the key.
     throw new InputError(`${path} is not ${what} in JWK form, format 1. Restore it from a backup.`);
   }
+}
+
+/** By way of PEM: Node can deadlock if the job that made a key object is collected while that key is exported. */
+function newPrivateJwk() {
+  const { privateKey } = generateKeyPairSync('ed25519', {
+    privateKeyEncoding: { type: 'pkcs8', format: 'pem' },
+    publicKeyEncoding: { type: 'spki', format: 'pem' },
+  });
+  return createPrivateKey(privateKey).export({ format: 'jwk' });
 }

@@ -1,10 +1,11 @@
-import { createPublicKey, generateKeyPairSync, sign } from 'node:crypto';
+import { createPublicKey, sign } from 'node:crypto';
 import fc from 'fast-check';
 import { decodeJwt, SignJWT, UnsecuredJWT } from 'jose';
 import { describe, expect, test } from 'vitest';
 import { ALGORITHMS } from '../../gateway/identity/key-set.ts';
 import { runs } from '../support/fuzz.ts';
 import { createKey } from '../support/issuer.ts';
+import { keyPair } from '../support/key-pair.ts';
 import { ACME, failed, openVerifier, testIssuer } from './harness.ts';
 
 async function trusting(options) {
@@ -69,7 +70,7 @@ describe('signatures', () => {
 
   test('an RSA key under 2048 bits signs nothing', async () => {
     const { issuer, verifier } = await trusting();
-    const { privateKey, publicKey } = generateKeyPairSync('rsa', { modulusLength: 1024 });
+    const { privateKey, publicKey } = keyPair('rsa', { modulusLength: 1024 });
     issuer.keys.push({ jwk: publicKey.export({ format: 'jwk' }) });
     const signed = `${part({ alg: 'RS256' })}.${part(decodeJwt(await issuer.token()))}`;
     const token = `${signed}.${sign('sha256', Buffer.from(signed), privateKey).toString('base64url')}`;

@@ -1,11 +1,15 @@
+import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 
-/** A loopback port that is free just now, for a program that cannot pick its own. */
+/**
+ * A loopback port that is free just now, for a program that cannot pick its own. It lies below those that the system
+ * hands out, which any connection could take before the program has started, or while it restarts.
+ */
 export async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
+  for (;;) {
+    const port = randomInt(15_000, 32_000);
+    const server = createServer().listen(port, '127.0.0.1');
+    if (await once(server, 'listening').catch(() => false)) return once(server.close(), 'close').then(() => port);
+  }
 }

@@ -1,13 +1,14 @@
-import { generateKeyPairSync, randomUUID } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import { SignJWT } from 'jose';
+import { keyPair } from './key-pair.ts';
 import { RESOURCE } from './site.ts';
 import { sendJson, startUpstream } from './upstream.ts';
 
 const CURVES = { ES256: 'P-256', ES384: 'P-384', ES512: 'P-521' };
 
 function generatePair(alg) {
-  if (alg in CURVES) return generateKeyPairSync('ec', { namedCurve: CURVES[alg] });
-  return alg.startsWith('Ed') ? generateKeyPairSync('ed25519') : generateKeyPairSync('rsa', { modulusLength: 2048 });
+  if (alg in CURVES) return keyPair('ec', { namedCurve: CURVES[alg] });
+  return alg.startsWith('Ed') ? keyPair('ed25519') : keyPair('rsa', { modulusLength: 2048 });
 }
 
 /** A new signing key. `jwk` is its public half; `sign` adds nothing to the claims. */

@@ -1,4 +1,4 @@
-import { generateKeyPairSync, verify } from 'node:crypto';
+import { verify } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { extendChain, followChain, headAfter, NO_ROWS, StoreDamage } from '../../../gateway/store/bindings/chain.ts';
@@ -6,10 +6,11 @@ import { splitLines } from '../../../gateway/store/bindings/file-reader.ts';
 import { GrantTable } from '../../../gateway/store/bindings/grant-table.ts';
 import { parseRow } from '../../../gateway/store/bindings/row.ts';
 import { runs } from '../../support/fuzz.ts';
+import { keyPair } from '../../support/key-pair.ts';
 import { binding } from './stores.ts';
 
 const RUNS = runs(300);
-const { privateKey, publicKey } = generateKeyPairSync('ed25519');
+const { privateKey, publicKey } = keyPair('ed25519');
 const signer = { kid: 'test', key: privateKey };
 const trust = { where: 'store', keys: [{ kid: 'test', key: publicKey }] };
 

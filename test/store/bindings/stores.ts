@@ -1,4 +1,3 @@
-import { generateKeyPairSync } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, onTestFinished } from 'vitest';
 import { createMissingKeys, signingKey } from '../../../gateway/config/keys.ts';
@@ -10,6 +9,7 @@ import { createStore, openBindingStore } from '../../../gateway/store/bindings/o
 import { hashLine } from '../../../gateway/store/bindings/row.ts';
 import { writeRows } from '../../../gateway/store/bindings/writer.ts';
 import { createLedger } from '../../../gateway/store/ledger/open-ledger.ts';
+import { keyPair } from '../../support/key-pair.ts';
 import { NO_POSTGRES, Postgres, sql } from '../../support/postgres.ts';
 import { Site } from '../../support/site.ts';
 
@@ -107,7 +107,7 @@ export function onEachStore(declare) {
   onPostgres(declare);
 }
 
-const stranger = generateKeyPairSync('ed25519').privateKey;
+const stranger = keyPair('ed25519').privateKey;
 const widen = (line) => line.replace('alpha=read', 'gamma=read');
 const GREEDY = [binding('acme', '*=admin')];
 
