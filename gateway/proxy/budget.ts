@@ -8,6 +8,12 @@ export const NO_FILES = new Rejection(
   'Too many calls and streams are open for this caller. Close some, or try again shortly.',
 );
 
+/** For what a look-up throws. Only a row that exists takes room, so a 503 would tell it from a missing one. */
+export function hideShortage(thrown: unknown): never {
+  if (thrown !== NO_BYTES) throw thrown;
+  throw new Denial('owner-not-held', { reason: 'the look-up had no room under "limits.buffered_bytes"' });
+}
+
 /** One body's part of the buffer budget. */
 export interface Lease {
   /** Sets how many bytes it holds now. Throws a 503 if there is no room, and its tenant holds the most. */

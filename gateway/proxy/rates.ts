@@ -66,9 +66,7 @@ export class Rates {
       const key = JSON.stringify([where.server, rule.kind, rule.name, rule.rate, holder]);
       if (!counted.some((each) => each[1] === key)) counted.push(['tool', key, rule.rate]);
     }
-    // A call in progress may be waiting for a cancellation or an answer from its client, and a listener never ends.
-    const isCall = !where.isMcp || (call.id !== undefined && call.ruleName !== 'subscriptions/listen');
-    const concurrent = isCall ? limits?.concurrent : undefined;
+    const concurrent = !where.isMcp || takesPlace(call) ? limits?.concurrent : undefined;
     if (counted.length === 0 && !limits?.denials && !concurrent) return undefined;
     return this.#admit(holder, counted, limits?.denials, concurrent);
   }
@@ -122,8 +120,19 @@ export class Rates {
       change(-1);
       if (performance.now() < windowEnd) void this.counts.penalty(key, -1, CONCURRENT_WINDOW);
     };
-    if (consumedPoints <= most) return leave;
+    // Within the margin the count still holds calls that have ended, so only this process's own can refuse one.
+    if (consumedPoints <= most || msBeforeNext <= MARGIN_MS) return leave;
     leave();
     throw new OverLimit('concurrent', 0);
   }
+}
+
+/**
+ * A call in progress may be waiting for a cancellation or an answer from its client, and a listener never ends.
+ * A request is still one without its id: it is judged, and its look-ups are made.
+ */
+function takesPlace({ id, message }: Asked): boolean {
+  const method = message?.method;
+  if (method === undefined || method === 'subscriptions/listen') return false;
+  return id !== undefined || !method.startsWith('notifications/');
 }

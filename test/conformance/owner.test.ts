@@ -1,4 +1,4 @@
-import { beforeEach, describe, expect, test } from 'vitest';
+import { beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { asText, event, startEvents, useGateway } from '../support/rig.ts';
 import { sendJson } from '../support/upstream.ts';
 
@@ -380,4 +380,17 @@ test('a case of "policy test" gives the look-ups their answers', async () => {
     ['owner-not-held', 'no look-up asked for "/invoice/1"'],
   ]);
   expect(rig.upstream.received).toEqual([]);
+});
+
+test('a look-up with no room for its answer is denied like a missing row, since a 503 would show the row', async () => {
+  const gateway = await rig.serve({ limits: { buffered_bytes: 200_000 } });
+  onTestFinished(() => gateway.stop('SIGKILL'));
+  const large = { org: 'beta', text: 'x'.repeat(400_000) };
+  rig.upstream.answer = ({ url }, response) =>
+    url === '/invoices/2' ? sendJson(response, large) : sendJson(response, {}, 404);
+  for (const id of [2, 404]) {
+    const answer = await gateway.send('PATCH', `/invoices/${id}`);
+    expect(answer.status).toBe(403);
+    expect(await gateway.cause(answer)).toBe('owner-not-held');
+  }
 });

@@ -99,6 +99,12 @@ test("denials of every cause brake the tenant, and an upstream's failures do not
   expect(await statuses([gateway], 1, '/fleet', { as: 'beta' })).toEqual([200]);
 });
 
+test('a refused WebSocket handshake is braked like any denial', async () => {
+  const gateway = await serve({ rate: { denials: '2/h' } });
+  const headers = { connection: 'Upgrade', upgrade: 'websocket' };
+  expect(await statuses([gateway], 3, '/fleet', { headers })).toEqual([403, 403, 429]);
+});
+
 test('a subject with no binding is braked alone, whichever tenant has its name', async () => {
   const gateway = await serve({ rate: { denials: '2/h' } });
   expect(await statuses([gateway], 3, '/fleet', { as: 'label' })).toEqual([403, 403, 429]);
@@ -119,6 +125,8 @@ test('calls in progress are limited, but a cancellation still gets through', asy
   const gateway = await serve({ rate: { concurrent: 2 } });
   const release = await holdCalls([gateway], 2);
   expect((await gateway.call('fleet_show', {})).status).toBe(429);
+  const withoutId = { jsonrpc: '2.0', method: 'tools/call', params: { name: 'fleet_show' } };
+  expect((await gateway.post(withoutId)).status).toBe(429);
   expect(await statuses([gateway], 1, '/fleet', { as: 'beta' })).toEqual([200]);
   rig.answers('', 202);
   const cancel = { jsonrpc: '2.0', method: 'notifications/cancelled', params: { requestId: 1 } };

@@ -55,6 +55,12 @@ const headerOf = ({ traceId, spanId }) => `00-${traceId}-${spanId}-01`;
 const upstreamAt = () => ({ 'server.address': '127.0.0.1', 'server.port': Number(new URL(rig.upstream.url).port) });
 
 describe('a route', () => {
+  test('names no tenant for a subject with no binding, whose name is text that an outsider chose', async () => {
+    const { answer, own } = await traced((options) => rig.get('/invoices', { ...options, as: 'dana@example.com' }));
+    expect(own.attributes['rowfence.ref']).toBe(refOf(answer.text));
+    expect(own.attributes).not.toHaveProperty(['rowfence.tenant']);
+  });
+
   test("joins the caller's trace, and hangs the upstream under its own span", async () => {
     const before = Date.now();
     const { caller, spans } = await traced((options) => rig.get('/invoices/7?page=2', options), { tracestate: 'a=1' });

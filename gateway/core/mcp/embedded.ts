@@ -7,6 +7,7 @@ import { pathProblem } from '../policy/path-safety.ts';
 import type { Steps } from '../policy/policy.ts';
 import type { Rulebook } from '../policy/rulebook.ts';
 import { authorize, type Decision, inputOf } from '../request/authorize.ts';
+import { STEP_LENGTH } from '../work.ts';
 
 type Under = 'result' | 'params';
 
@@ -28,18 +29,19 @@ export function hasForeignResource(message: Checked, inspection: Inspection): bo
 
 /** Holds each resource in a result to its own rules, as if it had been read, or throws the denial. */
 export async function checkResources(message: Checked, inspection: Inspection): Promise<void> {
-  const { rulebook, principal, walks } = inspection;
+  const { rulebook, principal, walks, pause } = inspection;
   for (const under of ['result', 'params'] as const) {
     for (const { key, decision, detail, resource } of resourcesIn(message, under, inspection)) {
+      if (message.length > STEP_LENGTH) await pause();
       if (decision instanceof Denial && under === 'result')
         throw new Denial(key === 'contents' ? 'boundary-violation' : 'foreign-resource', detail);
       if (decision instanceof Denial || !(resource.get('text') ?? resource.get('blob'))) continue;
-      const own = inspectionOf(rulebook, principal, decision, 'message');
+      const own = inspectionOf(rulebook, principal, decision, 'message', pause);
       if (own.walks.every(({ rules }) => walks.some((done) => done.rules === rules))) continue;
       const asRead = Buffer.from(`{"result":{"contents":[${resource.raw}]}}`);
       const fits = await Checked.narrowed([asRead], own, 'result', 200).then(
         ({ dropped }) => dropped === 0,
-        () => false,
+        (thrown) => (thrown instanceof Denial ? false : Promise.reject(thrown)),
       );
       if (!fits) throw new Denial('foreign-resource', { ...detail, reason: 'its contents do not pass its own rule' });
     }

@@ -16,6 +16,13 @@ import { routeCall } from './route-call.ts';
 
 const ME_PATH = '/.well-known/rowfence/me';
 
+/** It is refused as a call, so that it counts against its tenant's rates. */
+const NO_WEBSOCKET: Call = {
+  authorize() {
+    throw new Denial('undeclared', { reason: 'only a passthrough route takes a WebSocket' });
+  },
+};
+
 /** What the gateway says of itself to callers with no token. */
 export interface Site {
   /** The pages in a browser that may call. */
@@ -57,7 +64,7 @@ export function destinationOf(rulebook: Rulebook, site: Site, mcp: McpMemory, he
   return {
     isOpen: false,
     read(request, caller) {
-      if (isWebSocket) throw new Denial('undeclared', { reason: 'only a passthrough route takes a WebSocket' });
+      if (isWebSocket) return NO_WEBSOCKET;
       if (path === mcpPath) return mcpCall(rulebook, mcp, caller, request);
       return method === 'GET' && path === ME_PATH ? me(caller) : routeCall(rulebook, request);
     },

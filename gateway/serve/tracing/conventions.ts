@@ -70,7 +70,7 @@ export function describeCall(ended: Ended): Described {
     'url.scheme': server.settings.tls ? 'https' : 'http',
     'network.protocol.version': request.httpVersion,
     'rowfence.server': server.settings.path,
-    'rowfence.tenant': outcome.caller?.tenant,
+    'rowfence.tenant': outcome.tenant,
     'rowfence.tool': ruleName,
     'rowfence.ref': recorded?.ref,
     'rowfence.shadow': recorded?.shadow || undefined,
