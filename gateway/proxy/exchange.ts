@@ -7,7 +7,7 @@ import { confirm, isPermit, type Permit } from '../core/permit.ts';
 import type { Verdict } from '../core/verdict.ts';
 import { paced } from '../core/work.ts';
 import type { Identity } from '../identity/principals.ts';
-import { HeldBody } from './budget.ts';
+import { HeldBody, hideShortage } from './budget.ts';
 import type { Recorded } from './denial/denier.ts';
 import { accountOf, type FrontEnd, type Outcome } from './front-end.ts';
 import type { Parts, Sending } from './parts.ts';
@@ -91,7 +91,7 @@ export async function exchange(parts: Parts, front: FrontEnd): Promise<Outcome> 
     admitted = await parts.limit?.(identity, principal, call, front.isMcp);
     lifetime.belongsTo(principal);
     let decided = await paced(call.authorize(principal), lifetime.pause);
-    while ('lookup' in decided) decided = await lookUp(decided, identity);
+    while ('lookup' in decided) decided = await lookUp(decided, identity).catch(hideShortage);
     if (isPermit(decided)) await carry(decided, identity);
     else front.outlet.release(decided);
     return { recorded: shadowed, ...account() };
