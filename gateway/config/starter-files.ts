@@ -12,7 +12,7 @@ state: .rowfence # holds private keys: keep it out of version control
 ${written}rate: # for each tenant; past a limit, its requests get 429
   denials: 60/m # the brake on a caller who guesses at other tenants' data by what gets refused
   # calls: 600/m
-  # concurrent: 64
+  # concurrent: 64 # also bounds the guesses that can be under way before the brake acts
 issuers:
   # Trusts "rowfence token mint". Before going live, replace it with your identity provider:
   - local: true

@@ -94,11 +94,11 @@ export async function exchange(parts: Parts, front: FrontEnd): Promise<Outcome> 
     while ('lookup' in decided) decided = await lookUp(decided, identity).catch(hideShortage);
     if (isPermit(decided)) await carry(decided, identity);
     else front.outlet.release(decided);
-    return { recorded: shadowed, ...account() };
+    return Object.assign(account(), { recorded: shadowed });
   } catch (refusal) {
     admitted?.refused(refusal);
     const recorded = await denier.refuse(refusal, account(), front, judge ? judge.protocol.awaited : call?.id);
-    return { recorded: recorded ?? shadowed, refusal, ...account() };
+    return Object.assign(account(), { recorded: recorded ?? shadowed, refusal });
   } finally {
     admitted?.leave();
   }

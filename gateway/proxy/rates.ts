@@ -44,7 +44,9 @@ export class Rates {
   /** What counts a request to this server, and throws if it is one too many. It gives nothing where no limit applies. */
   of(server: string | undefined) {
     return ({ caller }: Identity, principal: Principal | Denial, call: Asked, isMcp: boolean) =>
-      caller && this.#limit(caller, principal, call, { server, isMcp });
+      caller && (this.settings || call.targets?.some(({ rule }) => rule.rate))
+        ? this.#limit(caller, principal, call, { server, isMcp })
+        : undefined;
   }
 
   #limit(

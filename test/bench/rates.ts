@@ -7,7 +7,7 @@ import { cost, cpuOf, machine } from './cpu-time.ts';
 import { wrk } from './load.ts';
 import { answerName, KIB, Proxies, quantile } from './proxies.ts';
 
-const [PAIRS, ROUNDS] = [3, 5];
+const [PAIRS, ROUNDS] = [1, 9];
 const answer = answerName(KIB, 'json');
 /** Every limit is counted, and none is reached. */
 const rate = { calls: '999999999/m', denials: '60/m', concurrent: 1000 };
@@ -39,7 +39,8 @@ async function compare(name, store, pairs, measure) {
   const ratios = [];
   for (let pair = 0; pair < pairs; pair++) {
     const gateways = [await start({ store, rate }), await start({ store })];
-    await Promise.all(gateways.map((gateway) => wrk(proxies, gateway, { answer, seconds: 10 })));
+    for (const gateway of gateways) await wrk(proxies, gateway, { answer, seconds: 20 });
+    await Promise.all(gateways.map((gateway) => wrk(proxies, gateway, { answer, seconds: 6 })));
     for (let round = 0; round < ROUNDS; round++) {
       const [limited, free] = await measure(gateways);
       ratios.push(limited / free);
@@ -56,7 +57,7 @@ try {
   // The database's work counts too, so these take turns and go by the clock.
   await compare('in PostgreSQL, by the clock', { url: postgres.url() }, 1, async (gateways) => {
     const rates = [];
-    for (const gateway of gateways) rates.push(await wrk(proxies, gateway, { answer, seconds: 2 }));
+    for (const gateway of gateways) rates.push(await wrk(proxies, gateway, { answer, seconds: 1 }));
     console.log(`  ${rates.map(Math.round).join(' against ')} calls a second`);
     return rates;
   });

@@ -57,9 +57,12 @@ export async function measureAgainst(proxies, binary, rounds) {
     );
     return ((await calls()) - before) / cpu;
   };
-  for (let pair = 0; pair < 3; pair++) {
+  for (let pair = 0; pair < 2; pair++) {
     const builds = [await proxies.startRowfence(), await proxies.startRowfence(undefined, binary)];
-    for (const load of loads) await Promise.all(builds.map((build) => wrk(proxies, build, { ...load, seconds: 4 })));
+    // The compiler shares that core, and takes some twenty seconds of load to settle. Until then its work would count.
+    for (const build of builds) for (const load of loads) await wrk(proxies, build, { ...load, seconds: 6 });
+    // The first has been idle meanwhile, and an idle V8 shrinks its heap.
+    await Promise.all(builds.map((build) => wrk(proxies, build, { ...loads[0], seconds: 8 })));
     for (const [index, load] of loads.entries()) {
       for (let round = 0; round < rounds; round++) {
         const [ours, theirs] = await Promise.all(builds.map((build) => rateOf(build, load)));

@@ -52,13 +52,13 @@ export function corsHeaders({ origins, exposed }: Site, origin: string): Headers
 /** Every place that an HTTP request can reach. `path` is a safe one. */
 export function destinationOf(rulebook: Rulebook, site: Site, mcp: McpMemory, head: RequestHead): Destination {
   const { method, path, headers, isWebSocket } = head;
-  const { classes, mcpPath } = rulebook.policy;
+  const { classes, mcpPath, passthrough } = rulebook.policy;
   if (method === 'OPTIONS' && headers.origin !== undefined) return open(preflight(headers));
   if (method === 'GET' && site.metadataPaths.includes(path)) {
     const metadata = { ...site.metadata, scopes_supported: classes, bearer_methods_supported: ['header'] };
     return open(ownVerdict(200, JSON.stringify(metadata)));
   }
-  const entries = path === ME_PATH ? [] : rulebook.passthrough(method, path);
+  const entries = path === ME_PATH || passthrough.length === 0 ? [] : rulebook.passthrough(method, path);
   if (entries.length > 0)
     return { isOpen: isPublic(entries), read: (request) => passthroughCall(rulebook, request, entries, isWebSocket) };
   return {
