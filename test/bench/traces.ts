@@ -57,7 +57,7 @@ try {
     });
   }
   // Until the compiler has settled, its own work is most of the CPU time.
-  for (const { gateway } of runs) await wrk(proxies, gateway, { ...load, seconds: 8 });
+  for (const { gateway } of runs) await wrk(proxies, gateway, { ...load, seconds: 20 });
 
   for (let round = 0; round < ROUNDS; round++) {
     for (const { gateway, all, loop } of round % 2 ? runs.toReversed() : runs) {

@@ -5,7 +5,8 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { request } from 'undici';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Agent, getGlobalDispatcher, request, setGlobalDispatcher } from 'undici';
 import { ACCEPT } from '../support/client.ts';
 import { freePort } from '../support/free-port.ts';
 import { startIssuer } from '../support/issuer.ts';
@@ -124,7 +125,13 @@ const PARTS = {
       tally[status] = (tally[status] ?? 0) + 1;
       most = Math.max(most, await gateway.metric('rowfence_processes'));
     }
-    const emptied = () => until(async () => (await gateway.metric('rowfence_processes')) === 0, 200);
+    /** The benchmark's own kept connections would count among the gateway's descriptors. */
+    async function emptied() {
+      await getGlobalDispatcher().close();
+      setGlobalDispatcher(new Agent());
+      await until(async () => (await gateway.metric('rowfence_processes')) === 0 && children() === 0, 200);
+      await sleep(1000);
+    }
     await turn('t0');
     await emptied();
     const before = [children(), descriptors()];
