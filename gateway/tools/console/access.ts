@@ -5,11 +5,11 @@ import { CAPABILITIES, EVERYTHING, formatGrant, isName } from '../../core/access
 import { Slice } from '../../core/access/slice.ts';
 import { FieldError, toChange } from '../../store/bindings/enrolment.ts';
 import { historyOf, isInForce, latestRows } from '../../store/bindings/read-rows.ts';
-import { type Change, KINDS, type Row } from '../../store/bindings/row.ts';
+import { type Change, grantsOf, KINDS, type Row } from '../../store/bindings/row.ts';
 import { shellWord } from '../shell-word.ts';
 import type { Answers, GrantPath, Holder, Listed, Reach, Reacher, StoreRow } from './api.ts';
 import { parseInput, Refusal } from './guard.ts';
-import { grantsOf, type Snapshot } from './store-view.ts';
+import type { Snapshot } from './store-view.ts';
 
 const MOST_ITEMS = 200;
 const MOST_PATHS_EACH = 10;

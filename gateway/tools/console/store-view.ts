@@ -1,5 +1,4 @@
 import type { Settings } from '../../config/settings.ts';
-import { type Grant, parseGrant } from '../../core/access/names.ts';
 import type { Grants } from '../../core/access/principal.ts';
 import { Denial } from '../../core/denial.ts';
 import type { BindingStore } from '../../store/bindings/binding-store.ts';
@@ -35,8 +34,4 @@ export class StoreView {
     }
     return this.#last.snapshot;
   }
-}
-
-export function grantsOf({ streams }: Row): Grant[] {
-  return streams.map(parseGrant).filter((grant) => 'name' in grant);
 }

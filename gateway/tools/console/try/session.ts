@@ -8,11 +8,12 @@ import { Denial } from '../../../core/denial.ts';
 import { operatorPrincipal } from '../../../core/operator.ts';
 import type { Policy } from '../../../core/policy/policy.ts';
 import type { Rulebook } from '../../../core/policy/rulebook.ts';
+import { grantsOf } from '../../../store/bindings/row.ts';
 import { requiredParameters } from '../../fill-route.ts';
 import { offeredTools } from '../../mcp/client.ts';
 import type { Choices, OfferedTool } from '../api.ts';
 import { parseInput } from '../guard.ts';
-import { grantsOf, type Snapshot } from '../store-view.ts';
+import type { Snapshot } from '../store-view.ts';
 
 const scopeQuery = z.object({ scope: z.string().refine(isName, 'not a branch or a stream').optional() });
 
